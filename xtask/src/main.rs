@@ -1,1 +1,31 @@
-fn main() {}
+//! Development tasks, run as `cargo xtask TASK`. Each installs what it needs.
+
+mod ebpf;
+mod lint;
+mod needs;
+mod paths;
+mod process;
+mod setup;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Development tasks of ktau. Each installs what it needs, with sudo when that takes root.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Rebuild the committed eBPF object
+    Ebpf(ebpf::Options),
+    /// Check formatting and lints everywhere
+    Lint(lint::Options),
+}
+
+fn main() -> Result<()> {
+    if ebpf::rustc_wrapper::is_requested() {
+        return ebpf::rustc_wrapper::run();
+    }
+    match Task::parse() {
+        Task::Ebpf(options) => ebpf::run(&options),
+        Task::Lint(options) => lint::run(&options),
+    }
+}

@@ -1,0 +1,78 @@
+//! `cargo xtask lint`: formatting and lints, with warnings denied.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::process::{Run, cargo, command, step};
+use crate::{ebpf, needs, setup};
+
+struct Check {
+    name: &'static str,
+    run: fn() -> Result<()>,
+}
+
+/// Every check. The tools of a new one go into [`needs::LINT`]; [`tool`] then finds them.
+const CHECKS: &[Check] = &[
+    Check { name: "rustfmt", run: rustfmt },
+    Check { name: "clippy", run: clippy },
+    Check { name: "clippy-ebpf", run: clippy_ebpf },
+    Check { name: "shellcheck", run: shellcheck },
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the checks whose name contains this
+    filter: Option<String>,
+}
+
+/// Runs every check, even after one has failed.
+pub fn run(options: &Options) -> Result<()> {
+    let filter = options.filter.as_deref().unwrap_or_default();
+    let chosen: Vec<_> = CHECKS.iter().filter(|check| check.name.contains(filter)).collect();
+    ensure!(!chosen.is_empty(), "no check has `{filter}` in its name");
+    setup::install(&needs::LINT)?;
+    let mut failed = Vec::new();
+    for check in chosen {
+        if let Err(error) = step(check.name, check.run) {
+            eprintln!("{error:#}");
+            failed.push(check.name);
+        }
+    }
+    ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
+    Ok(())
+}
+
+/// A program from [`needs::LINT`], run in the root of the checkout.
+fn tool(program: &str) -> Result<Command> {
+    let mut tool = command(program);
+    tool.env("PATH", setup::path()?);
+    Ok(tool)
+}
+
+/// The files that match any of git's `patterns`, committed or not.
+fn files(patterns: &[&str]) -> Result<Vec<String>> {
+    let mut git = command("git");
+    git.args(["ls-files", "--cached", "--others", "--exclude-standard", "--"]).args(patterns);
+    Ok(git.read()?.lines().map(str::to_owned).collect())
+}
+
+fn rustfmt() -> Result<()> {
+    setup::rust_component("rustfmt", "bin/rustfmt")?;
+    cargo("fmt --all --check").run()?;
+    cargo("fmt --check --manifest-path profiler-ebpf/Cargo.toml").run()
+}
+
+fn clippy() -> Result<()> {
+    setup::rust_component("clippy", "bin/cargo-clippy")?;
+    cargo("clippy --workspace --all-targets -- -D warnings").run()
+}
+
+fn clippy_ebpf() -> Result<()> {
+    setup::rust_component("clippy", "bin/cargo-clippy")?;
+    ebpf::cargo_for_bpf("clippy")?.args(["--", "-D", "warnings"]).run()
+}
+
+fn shellcheck() -> Result<()> {
+    tool("shellcheck")?.args(files(&[".ci/run", "*.sh"])?).run()
+}

@@ -1,0 +1,15 @@
+//! Everything that the tasks need beyond stable Rust and a C compiler. [`crate::setup`] installs
+//! what is missing, and puts the Python and npm programs on the `PATH` of lints and tests.
+
+/// The packages that one task needs.
+pub struct Needs {
+    /// Debian packages.
+    pub debian: &'static [&'static str],
+    /// Python packages, as `name==version`, for a virtual environment in the tools directory.
+    pub python: &'static [&'static str],
+    /// npm packages, as `name@version`, for the tools directory.
+    pub npm: &'static [&'static str],
+}
+
+/// For `cargo xtask lint`.
+pub const LINT: Needs = Needs { debian: &["git", "shellcheck"], python: &[], npm: &[] };

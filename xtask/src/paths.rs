@@ -1,0 +1,24 @@
+//! Where the checkout, its build products and the installed tools are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// The root of the checkout.
+pub fn checkout() -> &'static Path {
+    // SANITY: this crate is a folder of the workspace.
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the checkout")
+}
+
+/// Cargo's build directory.
+pub fn target() -> PathBuf {
+    checkout().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// Where tools are installed. It outlives `cargo clean`, and checkouts share it.
+pub fn tools() -> Result<PathBuf> {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(cache.context("nowhere to install tools: set HOME or XDG_CACHE_HOME")?.join("ktau"))
+}
