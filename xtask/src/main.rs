@@ -7,6 +7,8 @@ mod paths;
 mod process;
 mod setup;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Parser;
 
@@ -20,7 +22,13 @@ enum Task {
     Lint(lint::Options),
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run() -> Result<()> {
     if ebpf::rustc_wrapper::is_requested() {
         return ebpf::rustc_wrapper::run();
     }
