@@ -186,6 +186,12 @@ impl Cost {
             .filter(|(event, _)| event.kind == Kind::Counter)
             .map(|(event, amount)| (event.name.as_str(), amount.calls))
     }
+
+    /// The value of one of the [`Cost::counters`].
+    pub fn counter(&self, table: &EventTable, name: &str) -> u64 {
+        let values = self.counters(table).filter(|&(counter, _)| counter == name);
+        values.fold(0, |sum: u64, (_, value)| sum.saturating_add(value))
+    }
 }
 
 impl AddAssign<&Self> for Cost {

@@ -1,13 +1,20 @@
 //! ktau's stack engine, cost arithmetic and file formats.
 //!
-//! The client links this crate, so it has no dependency outside the project.
+//! The client links this crate, so outside the project it depends on libc alone.
 
 pub mod cost;
 pub mod event;
+mod fingerprint;
 pub mod histogram;
+pub mod job;
+pub mod output;
 pub mod profile;
+pub mod record;
+pub mod summary;
+pub mod tau;
 pub mod text;
 pub mod tree;
+pub mod units;
 
 pub use ktau_common::group::{Group, GroupSet};
 pub use ktau_common::key::{Class, Key, Kind};

@@ -1,0 +1,205 @@
+//! The order of each type's fields in a record. New fields go at the end.
+
+use super::wire::{Reader, Wire, put_list, put_section};
+use super::{DecodeError, require};
+use crate::cost::{Amount, Calibration, Cost};
+use crate::event::{Cause, Event, EventId, EventTable};
+use crate::histogram::Histogram;
+use crate::profile::{
+    AllocationSite, CallTree, Function, FunctionKind, LabelTotal, Node, Profile, Role, Run,
+    SlowCall, Thread, UserEvent,
+};
+use crate::{GroupSet, Key};
+
+macro_rules! structs {
+    ($($name:ident { $($field:ident)* })*) => {$(
+        impl Wire for $name {
+            fn put(&self, out: &mut Vec<u8>) {
+                put_section(out, |out| { $(self.$field.put(out);)* });
+            }
+
+            fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+                let mut section = reader.section()?;
+                Ok(Self { $($field: Wire::take(&mut section)?),* })
+            }
+        }
+    )*};
+}
+
+structs! {
+    Profile { run losses warnings events threads }
+    Run {
+        id host kernel_release command started_unix_ns duration_ns finished measured calibration
+        counters slowest steal_ns
+    }
+    Calibration {
+        boundary_ps trap_ps syscall_probes_ps fault_probes_ps syscall_unseen_ps fault_unseen_ps
+    }
+    Thread {
+        node context thread rank pid tid inner_ids parent_pid name affinity role partial ktau_ns
+        losses metadata user_events labels allocation_sites tree
+    }
+    UserEvent { name count min max sum sum_of_squares }
+    LabelTotal { name calls total }
+    AllocationSite { file line count bytes }
+    CallTree { functions nodes }
+    Function {
+        name file line separate kind labels probed throttled errors unwound polls suspended_ns
+        first_call_ns longest_gap_ns durations slowest
+    }
+    SlowCall { started_unix_ns node cost }
+    Node { parent function calls open own }
+}
+
+const UNKNOWN_VARIANT: DecodeError = DecodeError::Invalid("a kind is unknown");
+
+impl Wire for GroupSet {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.bits().put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        u16::take(reader).map(Self::from_bits)
+    }
+}
+
+impl Wire for FunctionKind {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(match self {
+            Self::Function => 0,
+            Self::Marker => 1,
+            Self::Wrapper => 2,
+            Self::General => 3,
+        });
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let kinds = [Self::Function, Self::Marker, Self::Wrapper, Self::General];
+        kinds.get(usize::take(reader)?).copied().ok_or(UNKNOWN_VARIANT)
+    }
+}
+
+impl Wire for Role {
+    fn put(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Program => out.push(0),
+            Self::KernelWorker => out.push(1),
+            Self::Overflow(threads) => (2_u8, threads).put(out),
+        }
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        match u8::take(reader)? {
+            0 => Ok(Self::Program),
+            1 => Ok(Self::KernelWorker),
+            2 => Wire::take(reader).map(Self::Overflow),
+            _ => Err(UNKNOWN_VARIANT),
+        }
+    }
+}
+
+impl Wire for Cause {
+    fn put(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Unnamed => out.push(0),
+            Self::Routine(name) => {
+                out.push(1);
+                name.put(out);
+            }
+            Self::Task { name, pid } => {
+                out.push(2);
+                name.put(out);
+                pid.put(out);
+            }
+            Self::Idle => out.push(3),
+            Self::Throttled => out.push(4),
+        }
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        match u8::take(reader)? {
+            0 => Ok(Self::Unnamed),
+            1 => Wire::take(reader).map(Self::Routine),
+            2 => Wire::take(reader).map(|(name, pid)| Self::Task { name, pid }),
+            3 => Ok(Self::Idle),
+            4 => Ok(Self::Throttled),
+            _ => Err(UNKNOWN_VARIANT),
+        }
+    }
+}
+
+impl Wire for Event {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_section(out, |out| {
+            self.shape().0.put(out);
+            self.name.put(out);
+            self.cause.put(out);
+        });
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let section = &mut reader.section()?;
+        Self::new(Key(u32::take(section)?), String::take(section)?, Cause::take(section)?)
+            .ok_or(UNKNOWN_VARIANT)
+    }
+}
+
+impl Wire for EventTable {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_list(self.events(), out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let mut table = Self::default();
+        for index in 0..EventId::take(reader)? {
+            require(table.intern(Event::take(reader)?) == index, "an event is listed twice")?;
+        }
+        Ok(table)
+    }
+}
+
+impl Wire for Amount {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.calls.put(out);
+        self.exclusive_ns.put(out);
+        // The nested time, which is mostly zero.
+        self.time_ns.wrapping_sub(self.exclusive_ns).put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let (calls, exclusive_ns) = <(u64, u64)>::take(reader)?;
+        Ok(Self { calls, exclusive_ns, time_ns: exclusive_ns.wrapping_add(u64::take(reader)?) })
+    }
+}
+
+impl Wire for Cost {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.user_ns.put(out);
+        self.boundaries.put(out);
+        self.traps.put(out);
+        put_list(self.events(), out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        let mut cost = Self::of_user_ns(u64::take(reader)?);
+        (cost.boundaries, cost.traps) = Wire::take(reader)?;
+        let mut previous = None;
+        for _ in 0..usize::take(reader)? {
+            let (id, amount) = <(EventId, Amount)>::take(reader)?;
+            require(previous.replace(id) < Some(id), "a cost's events are out of order")?;
+            cost.add_event(id, amount);
+        }
+        Ok(cost)
+    }
+}
+
+impl Wire for Histogram {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_list(self.buckets(), out);
+        self.range_ns.put(out);
+    }
+
+    fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError> {
+        Ok(Self::new(Vec::take(reader)?, Wire::take(reader)?))
+    }
+}

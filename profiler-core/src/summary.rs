@@ -1,0 +1,96 @@
+//! The few lines that a collector prints when a run ends.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+
+use crate::cost::Cost;
+use crate::profile::Profile;
+use crate::text::printable;
+use crate::units::{count, counted, duration, percent};
+use crate::{Group, GroupSet};
+
+const FUNCTIONS_SHOWN: usize = 8;
+const WARNINGS_SHOWN: usize = 10;
+const NAME_WIDTH: usize = 60;
+
+/// The functions with the most time of their own, then losses and warnings. Ends in a newline.
+pub fn render(profile: &Profile) -> String {
+    let mut total = Cost::default();
+    let mut functions: HashMap<&str, (u64, Cost)> = HashMap::new();
+    for tree in profile.threads.iter().map(|thread| &thread.tree) {
+        total += &tree.total();
+        for node in tree.nodes.iter().skip(1) {
+            let row = functions.entry(&tree.functions[node.function as usize].name).or_default();
+            row.0 = row.0.saturating_add(node.calls);
+            row.1 += &node.own;
+        }
+    }
+    let mut functions: Vec<_> = functions.into_iter().collect();
+    functions.sort_by_cached_key(|(name, (_, own))| (std::cmp::Reverse(own.wall_ns()), *name));
+
+    let processes: HashSet<_> = profile.threads.iter().map(|t| (t.node, t.context)).collect();
+    let mut text = format!(
+        "{} in {} process{}, {}\n",
+        counted(profile.threads.len() as u64, "thread"),
+        count(processes.len() as u64),
+        if processes.len() == 1 { "" } else { "es" },
+        duration(profile.run.duration_ns),
+    );
+    let _ = writeln!(text, "{:>11} {:>9} {:>7} {:>7}", "calls", "self", "user", "kernel");
+    for (name, (calls, own)) in functions.iter().take(FUNCTIONS_SHOWN) {
+        text += &row(profile, &count(*calls), own, name);
+    }
+    if let Some(rest @ 1..) = functions.len().checked_sub(FUNCTIONS_SHOWN) {
+        let _ = writeln!(text, "{:39}and {}", "", counted(rest as u64, "more function"));
+    }
+    text += &row(profile, "", &total, "(all threads)");
+    for line in caveats(profile) {
+        let _ = writeln!(text, "{line}");
+    }
+    text
+}
+
+fn row(profile: &Profile, calls: &str, cost: &Cost, name: &str) -> String {
+    let measured = profile.run.measured.contains(Group::Kernel);
+    let share = |ns| if measured { percent(ns, cost.wall_ns()) } else { "?".to_owned() };
+    let mut name = printable(name);
+    if let Some((cut, _)) = name.char_indices().nth(NAME_WIDTH) {
+        name.replace_range(cut.., "...");
+    }
+    let (user, kernel) = (share(cost.user_ns), share(cost.kernel_ns()));
+    let mut row =
+        format!("{calls:>11} {:>9} {user:>7} {kernel:>7}  {name}", duration(cost.wall_ns()));
+    let groups = cost.groups(&profile.events);
+    let largest = Group::PARTS.into_iter().max_by_key(|&group| groups[group].exclusive_ns);
+    if let Some(group) = largest.filter(|&group| groups[group].exclusive_ns > cost.wall_ns() / 10) {
+        let _ = write!(row, "  [{} {}]", group.name(), share(groups[group].exclusive_ns));
+    }
+    row + "\n"
+}
+
+/// A line on the groups that were not measured, if there are any.
+pub fn unmeasured_line(measured: GroupSet) -> Option<String> {
+    if !measured.contains(Group::Kernel) {
+        return Some("kernel: not measured (wall time only)".to_owned());
+    }
+    let missing = Group::PARTS.into_iter().filter(|&group| !measured.contains(group));
+    let missing: Vec<_> = missing.map(Group::name).collect();
+    (!missing.is_empty()).then(|| format!("{}: not measured", missing.join(", ")))
+}
+
+/// A line for each kind of loss or repair that happened.
+pub fn loss_lines(profile: &Profile) -> impl Iterator<Item = String> {
+    let happened = profile.losses.iter().filter(|&(_, &times)| times > 0);
+    happened.map(|(kind, &times)| format!("lost or repaired: {} {}", count(times), printable(kind)))
+}
+
+fn caveats(profile: &Profile) -> impl Iterator<Item = String> {
+    let warnings = profile.warnings.iter().take(WARNINGS_SHOWN);
+    let hidden = profile.warnings.len().saturating_sub(WARNINGS_SHOWN) as u64;
+    (unmeasured_line(profile.run.measured).into_iter())
+        .chain(loss_lines(profile))
+        .chain(warnings.map(|warning| format!("warning: {}", printable(warning))))
+        .chain(
+            (hidden > 0).then(|| format!("and {} in the report", counted(hidden, "more warning"))),
+        )
+}
