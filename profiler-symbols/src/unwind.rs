@@ -42,6 +42,11 @@ impl UnwindTable {
                 pieces.push((record.initial_address()..record.end_address(), record.offset()));
             }
         }
+        // The stubs for calls to other files share one record, and belong to no function.
+        for stubs in [".plt", ".plt.got", ".plt.sec"].iter().filter_map(|name| sections.named(name))
+        {
+            pieces.retain(|(range, _)| range.start.wrapping_sub(stubs.address) >= stubs.size);
+        }
         pieces.sort_unstable_by_key(|(range, _)| (range.start, range.end));
         table.pieces = pieces;
         table
@@ -76,7 +81,7 @@ impl UnwindTable {
                 let range = row.start_address().max(code.start)..row.end_address().min(code.end);
                 let is_next =
                     rows.last().is_none_or(|(last, _): &(Range<u64>, _)| last.end <= range.start);
-                // An expression, as in the PLT, says nothing that can be used here.
+                // An expression says nothing that can be used here.
                 if let CfaRule::RegisterAndOffset { register, offset } = *row.cfa()
                     && !range.is_empty()
                     && is_next

@@ -1,0 +1,14 @@
+mod store {
+    pub struct Table;
+
+    impl Table {
+        #[inline(never)]
+        pub fn load(&self) {
+            println!("load");
+        }
+    }
+}
+
+fn main() {
+    store::Table.load();
+}
