@@ -1,0 +1,88 @@
+//! What the daemon tells its programs about the running kernel before it loads them.
+
+/// System call numbers below this have [`Config::syscall_traits`].
+pub const SYSCALLS: usize = 512;
+
+/// What the programs must do for a system call, beyond timing it.
+pub mod syscall_trait {
+    /// The first argument is a descriptor, which may be a socket.
+    pub const FIRST_FD: u8 = 1;
+    /// So is the third.
+    pub const THIRD_FD: u8 = 2;
+    /// It always concerns a socket.
+    pub const SOCKET: u8 = 4;
+    /// It returns a new socket.
+    pub const MAKES_SOCKET: u8 = 8;
+    pub const SIGNAL_RETURN: u8 = 16;
+    /// It may install a seccomp filter.
+    pub const SANDBOXES: u8 = 32;
+    /// It is `prctl`, which may forbid the cycle counter.
+    pub const PRCTL: u8 = 64;
+    /// It is a uprobe's way into the kernel, and not the program's.
+    pub const PROBE_TRAP: u8 = 128;
+}
+
+/// Byte offsets of kernel fields, named `structure_field`. An optional one is 0 if it is missing.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Offsets {
+    pub task_pid: u32,
+    pub task_tgid: u32,
+    pub task_flags: u32,
+    pub task_state: u32,
+    pub task_on_cpu: u32,
+    pub task_status: u32,
+    pub task_comm: u32,
+    pub task_files: u32,
+    pub task_thread_pid: u32,
+    pub task_group_leader: u32,
+    pub task_real_parent: u32,
+    pub task_real_cred: u32,
+    pub task_runtime: u32,
+    pub task_runtime_before_slice: u32,
+    pub cred_uid: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub files_fdt: u32,
+    pub fdtable_max_fds: u32,
+    pub fdtable_fd: u32,
+    pub file_inode: u32,
+    pub file_private_data: u32,
+    pub inode_mode: u32,
+    pub inode_ino: u32,
+    pub socket_sk: u32,
+    pub sock_family: u32,
+    pub sock_protocol: u32,
+    pub sock_type: u32,
+    pub skb_protocol: u32,
+    pub skb_data: u32,
+    /// In bits.
+    pub binprm_secureexec: u32,
+    // The rest are optional.
+    pub task_seccomp_mode: u32,
+    pub task_seccomp_filter: u32,
+    pub filter_allowed: u32,
+    pub task_cfs_rq: u32,
+    pub cfs_rq_rq: u32,
+    pub cfs_rq_throttled_time: u32,
+    pub rq_curr: u32,
+}
+
+/// Read-only once loaded, so the verifier treats every field as a constant.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Config {
+    pub offsets: Offsets,
+    /// Adopt every task under the cgroup with this id, which is at this depth. 0 for none.
+    pub cgroup_id: u64,
+    pub cgroup_level: u64,
+    /// A bit for each system call that the client's slow paths make.
+    pub client_syscalls: [u64; SYSCALLS / 64],
+    /// For the native ABI, then for the 32-bit one.
+    pub syscall_traits: [u8; 2 * SYSCALLS],
+}
+
+impl Config {
+    // SAFETY: every field is an integer.
+    pub const ZERO: Self = unsafe { core::mem::zeroed() };
+}

@@ -1,0 +1,54 @@
+//! What the eBPF programs send to the daemon.
+
+use crate::key::Key;
+use crate::task::Handle;
+
+/// What a [`Notice`] tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum What {
+    /// `values` are the handle of the thread that made it, or 0 if it was adopted, and its slot.
+    Started,
+    Ended,
+    /// Following stopped at an exec that gained privileges.
+    Escaped,
+    Executed,
+    /// It left slot `values[0]` for `values[1]`, having spent `values[2]` ns in the client's
+    /// own work so far.
+    Moved,
+    /// Its client wants a slot. `values` are the token, and the number and inode of a socket.
+    Request,
+    /// It came under a seccomp filter that the client cannot trust.
+    Sandboxed,
+    /// `handle` is a new culprit id. `values` are its name, in two words, and `uid << 32 | pid`.
+    Culprit,
+}
+
+/// A turn in a thread's life.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Notice {
+    pub what: What,
+    pub handle: Handle,
+    pub time_ns: u64,
+    pub values: [u64; 3],
+}
+
+/// One step of a thread with [`option::STREAM`](crate::task::option::STREAM).
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Streamed {
+    pub handle: Handle,
+    /// A stay's key, or [`Streamed::PROBE`] or [`Streamed::EXEC`].
+    pub key: Key,
+    /// When the stay ended or the probe was hit.
+    pub time_ns: u64,
+    /// A stay's time, its exclusive time, and the slot's generation after it. A probe's cookie,
+    /// stack pointer and CPU flags.
+    pub values: [u64; 3],
+}
+
+impl Streamed {
+    pub const PROBE: Key = Key(1);
+    pub const EXEC: Key = Key(2);
+}

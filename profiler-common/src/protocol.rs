@@ -1,0 +1,135 @@
+//! How a linked client and ktaud find each other. Version [`VERSION`].
+//!
+//! 1. A process learns a [`Ticket`]: at start-up from a daemon's door, an abstract socket, or
+//!    later because the daemon writes one into its beacon, which an ELF note leads to.
+//! 2. At its first region a thread makes a socket pair and names one end in a marked system call.
+//!    The eBPF side tells the daemon which thread that really was, and the daemon takes the end
+//!    with `pidfd_getfd`. No name is involved, so namespaces and `chroot` make no difference.
+//! 3. The daemon sends a [`Welcome`] with two descriptors: the frozen array that holds the
+//!    thread's slot, and a sealed memfd for its call tree. The thread maps both and closes them.
+//!
+//! The daemon never reads from a client's socket, and a client never writes to one.
+
+pub const VERSION: u32 = 1;
+
+/// Daemons listen on the first free abstract socket of this name plus a number below [`DOORS`].
+pub const DOOR_PREFIX: &str = "ktau/1/door/";
+pub const DOORS: u32 = 16;
+/// `<door number>:<seccomp filters of the launcher>`, in the environment of a launched command.
+pub const DOOR_VARIABLE: &str = "KTAU_DOOR";
+
+/// The note's descriptor is a 32-bit distance from itself to a pointer to the beacon.
+pub const NOTE_OWNER: &str = "ktau";
+pub const NOTE_TYPE: u32 = VERSION;
+
+/// How many threads of a process can record at once. Each takes two of its memory mappings.
+pub const MAX_RECORDERS: usize = 12_000;
+
+/// The system calls of the client's slow paths, once it has a ticket.
+pub const CLIENT_SYSCALLS: [&str; 13] = [
+    "clock_gettime",
+    "close",
+    "futex",
+    "getpid",
+    "madvise",
+    "mmap",
+    "mremap",
+    "munmap",
+    "ppoll",
+    "recvmsg",
+    "rt_sigprocmask",
+    "sigaltstack",
+    "socketpair",
+];
+
+/// The value of a beacon: whether the process records, and for whom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Ticket(pub u64);
+
+impl Ticket {
+    /// A process that has not looked for a daemon yet, or a child that fork has just made.
+    pub const FRESH: Self = Self(0);
+    pub const DORMANT: Self = Self(1);
+    /// The process profiles itself.
+    pub const LOCAL: Self = Self(2);
+    /// Smaller tokens are not a daemon's.
+    pub const FIRST_TOKEN: u32 = 16;
+
+    const FOLLOWS: u64 = 1 << 32;
+    const PID_SHIFT: u32 = 33;
+
+    /// For the process that knows itself as `pid` and, if `follows`, for its children.
+    pub const fn new(token: u32, pid: u32, follows: bool) -> Self {
+        let follows = if follows { Self::FOLLOWS } else { 0 };
+        Self(token as u64 | follows | (pid as u64) << Self::PID_SHIFT)
+    }
+
+    /// Names a daemon's session, so that other daemons keep out.
+    pub const fn token(self) -> u32 {
+        self.0 as u32
+    }
+
+    pub const fn is_from_daemon(self) -> bool {
+        self.token() >= Self::FIRST_TOKEN
+    }
+
+    pub const fn follows(self) -> bool {
+        self.0 & Self::FOLLOWS != 0
+    }
+
+    pub const fn pid(self) -> u32 {
+        (self.0 >> Self::PID_SHIFT) as u32
+    }
+}
+
+/// What a marked system call asks of the eBPF side. The call itself is not counted.
+///
+/// The mark is the sixth argument of a call that takes at most four, and its operand the fifth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Op {
+    /// Nothing more.
+    Uncounted = 1,
+    /// What follows is the client's own work. The operand is echoed in the process's first slot,
+    /// which tells at once whether a daemon is still there.
+    Begin = 2,
+    /// The operand is `token << 32 | descriptor`, with [`NO_DESCRIPTOR`] for a thread that cannot
+    /// enrol and only wants that counted.
+    Request = 3,
+    /// The client's own work is over. With an operand of 1, move to the offered slot.
+    End = 4,
+}
+
+pub const NO_DESCRIPTOR: u32 = u32::MAX;
+
+/// The upper bits of every mark.
+pub const MARK: u64 = 0xb7a0_5c1e_e100_0000;
+pub const MARK_MASK: u64 = !0xff_ffff;
+
+impl Op {
+    /// The call's number is part of the mark, since a signal handler inherits the register.
+    #[inline(always)]
+    pub const fn mark(self, syscall: u32) -> u64 {
+        MARK | (self as u64) << 16 | syscall as u64 & 0xffff
+    }
+}
+
+/// The daemon's answer to a thread. With no descriptors beside it, it is a refusal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Welcome {
+    pub version: u32,
+    /// The slot's index in its array.
+    pub slot_index: u32,
+    /// The size of the memfd.
+    pub arena_limit: u32,
+    /// A number of `ktau_core::clock::Source`.
+    pub clock: u32,
+    /// How many of each function's slowest calls to keep.
+    pub slowest: u32,
+    /// Bits of [`task::option`](crate::task::option).
+    pub options: u32,
+    /// Zero. Later versions may use it.
+    pub spare: [u32; 10],
+}
