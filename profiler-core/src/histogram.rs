@@ -1,7 +1,5 @@
 //! Call durations in log-linear buckets: 16 to each power of two, so within 6.25%.
 
-use std::collections::BTreeMap;
-
 /// Buckets in a row. A row covers one power of two; row 0 covers 0 to 15 ns.
 pub const ROW_LEN: usize = 16;
 /// Rows, which reach past three days. Longer calls fall in the last bucket.
@@ -39,12 +37,16 @@ impl Histogram {
         buckets: impl IntoIterator<Item = (u16, u64)>,
         range_ns: Option<(u64, u64)>,
     ) -> Self {
-        let mut sorted: BTreeMap<u16, u64> = BTreeMap::new();
-        for (bucket, count) in buckets.into_iter().filter(|&(_, count)| count > 0) {
-            let sum = sorted.entry(bucket).or_default();
-            *sum = sum.saturating_add(count);
-        }
-        Self { buckets: sorted.into_iter().collect(), range_ns }
+        let mut buckets: Vec<_> = buckets.into_iter().filter(|&(_, count)| count > 0).collect();
+        buckets.sort_by_key(|&(bucket, _)| bucket);
+        buckets.dedup_by(|later, kept| {
+            let same = later.0 == kept.0;
+            if same {
+                kept.1 = kept.1.saturating_add(later.1);
+            }
+            same
+        });
+        Self { buckets, range_ns }
     }
 
     pub fn buckets(&self) -> &[(u16, u64)] {

@@ -10,6 +10,7 @@ pub mod job;
 pub mod output;
 pub mod profile;
 pub mod record;
+pub mod sketch;
 pub mod summary;
 pub mod tau;
 pub mod text;

@@ -97,6 +97,34 @@ pub struct UserEvent {
     pub sum_of_squares: f64,
 }
 
+impl UserEvent {
+    /// An event with one sample.
+    pub fn of_value(name: String, value: f64) -> Self {
+        Self { name, count: 1, min: value, max: value, sum: value, sum_of_squares: value * value }
+    }
+
+    /// Adds the samples of `other`.
+    pub fn merge(&mut self, other: &Self) {
+        (self.min, self.max) = match (self.count, other.count) {
+            (_, 0) => return,
+            (0, _) => (other.min, other.max),
+            _ => (self.min.min(other.min), self.max.max(other.max)),
+        };
+        self.count = self.count.saturating_add(other.count);
+        self.sum += other.sum;
+        self.sum_of_squares += other.sum_of_squares;
+    }
+
+    pub fn mean(&self) -> f64 {
+        self.sum / self.count as f64
+    }
+
+    /// The standard deviation of the samples themselves, as TAU has it.
+    pub fn deviation(&self) -> f64 {
+        (self.sum_of_squares / self.count as f64 - self.mean().powi(2)).max(0.0).sqrt()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LabelTotal {
     pub name: String,

@@ -42,10 +42,12 @@ pub fn prepare(dir: &Path, id: &str, existing: Existing) -> Result<(), Error> {
         Existing::Overwrite => None,
         Existing::MoveAside => {
             prepare(&aside(dir), &holder, Existing::Overwrite)?;
+            // Whoever sees the new claim may write at once, over a file that is still here.
+            evict(dir, id, Some(&aside(dir)))?;
             Some(aside(dir))
         }
     };
-    // The claim comes first, so that the collectors that start later have nothing to do.
+    // The claim stops the other run from writing, and spares later collectors the clearing.
     atomic::replace(dir, id, &marker, |out| writeln!(out, "{id}"))?;
     evict(dir, id, refuge.as_deref())
 }

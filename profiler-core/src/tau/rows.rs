@@ -224,18 +224,8 @@ impl<'a> ThreadTables<'a> {
     }
 
     fn counters_as_events(&self) -> impl Iterator<Item = UserEvent> {
-        self.flat[0].total.counters(&self.writer.profile.events).map(|(name, value)| {
-            let value = value as f64;
-            let name = format!("Event_{name}()");
-            UserEvent {
-                name,
-                count: 1,
-                min: value,
-                max: value,
-                sum: value,
-                sum_of_squares: value * value,
-            }
-        })
+        let counters = self.flat[0].total.counters(&self.writer.profile.events);
+        counters.map(|(name, value)| UserEvent::of_value(format!("Event_{name}()"), value as f64))
     }
 }
 
@@ -246,7 +236,7 @@ fn write_user_events(events: &[UserEvent], out: &mut dyn io::Write) -> io::Resul
     }
     for event in events {
         write!(out, "\"{}\" {}", names::escape(&event.name), event.count)?;
-        for value in [event.max, event.min, event.sum / event.count as f64, event.sum_of_squares] {
+        for value in [event.max, event.min, event.mean(), event.sum_of_squares] {
             // Java does not read Rust's `inf`.
             let value = value.clamp(f64::MIN, f64::MAX);
             if value == 0.0 || (1e-4..1e16).contains(&value.abs()) {
