@@ -1,1 +1,5 @@
+#![forbid(unsafe_code)]
 
+pub mod export;
+pub mod load;
+pub mod names;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::GroupSet;
 use crate::cost::{Calibration, Cost};
-use crate::event::EventTable;
+use crate::event::{EventId, EventTable};
 pub use crate::tree::{CallTree, Function, FunctionKind, Node, SlowCall};
 
 /// What one collector saw of a run: one ktaud, one `ktau run`, or a process profiling itself.
@@ -73,6 +73,18 @@ pub struct Thread {
     pub labels: Vec<LabelTotal>,
     pub allocation_sites: Vec<AllocationSite>,
     pub tree: CallTree,
+}
+
+impl Thread {
+    /// Moves all of its costs to another event table: `ids[old]` is the new id.
+    pub fn renumber(&mut self, ids: &[EventId]) {
+        self.tree.nodes.iter_mut().for_each(|node| node.own.renumber(ids));
+        self.labels.iter_mut().for_each(|label| label.total.renumber(ids));
+        for function in &mut self.tree.functions {
+            function.slowest.iter_mut().for_each(|call| call.cost.renumber(ids));
+            function.hidden_callees.iter_mut().for_each(|(_, cost)| cost.renumber(ids));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -51,6 +51,9 @@ pub struct Function {
     pub durations: Histogram,
     /// Slowest first.
     pub slowest: Vec<SlowCall>,
+    /// Calls and cost of callees that the tree does not show below it. Only a flat profile by TAU
+    /// has these: its functions all hang from the root.
+    pub hidden_callees: Option<(u64, Cost)>,
 }
 
 /// One call, with all that it cost.
@@ -136,6 +139,11 @@ impl Function {
         self.first_call_ns = self.first_call_ns.min(other.first_call_ns);
         self.longest_gap_ns = self.longest_gap_ns.max(other.longest_gap_ns);
         self.durations.merge(&other.durations);
+        if let Some((calls, cost)) = &other.hidden_callees {
+            let sum = self.hidden_callees.get_or_insert_default();
+            sum.0 = sum.0.saturating_add(*calls);
+            sum.1 += cost;
+        }
     }
 }
 
@@ -214,6 +222,12 @@ impl CallTree {
                 }
             }
         }
+        for (row, function) in rows.iter_mut().zip(&self.functions) {
+            if let Some((calls, cost)) = &function.hidden_callees {
+                row.subcalls = row.subcalls.saturating_add(*calls);
+                row.total += cost;
+            }
+        }
         rows
     }
 }
@@ -254,6 +268,11 @@ impl TreeBuilder {
     /// Adds all of `other`, which must use the same event table, and keeps at most `slowest` calls
     /// of each function. The root stays at one call.
     pub fn add(&mut self, other: &CallTree, slowest: usize) {
+        self.add_and_map(other, slowest);
+    }
+
+    /// Like [`TreeBuilder::add`], and returns the new index of each function and of each node.
+    pub fn add_and_map(&mut self, other: &CallTree, slowest: usize) -> (Vec<u32>, Vec<u32>) {
         let mut functions = vec![0];
         functions.extend(other.functions.iter().skip(1).map(|function| self.function(function)));
         let mut nodes: Vec<u32> = Vec::with_capacity(other.nodes.len());
@@ -276,6 +295,7 @@ impl TreeBuilder {
             kept.sort_by_cached_key(|call| std::cmp::Reverse(call.cost.wall_ns()));
             kept.truncate(slowest);
         }
+        (functions, nodes)
     }
 
     pub fn tree(&self) -> &CallTree {

@@ -45,7 +45,7 @@ structs! {
     CallTree { functions nodes }
     Function {
         name file line separate kind labels probed throttled errors unwound polls suspended_ns
-        first_call_ns longest_gap_ns durations slowest
+        first_call_ns longest_gap_ns durations slowest hidden_callees
     }
     SlowCall { started_unix_ns node cost }
     Node { parent function calls open own }

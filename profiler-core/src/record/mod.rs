@@ -104,8 +104,10 @@ fn validate(profile: &Profile) -> Result<(), DecodeError> {
         let tree = &thread.tree;
         validate_tree(tree)?;
         let slow_calls = tree.functions.iter().flat_map(|function| &function.slowest);
+        let hidden = tree.functions.iter().filter_map(|function| function.hidden_callees.as_ref());
         let mut costs = (tree.nodes.iter().map(|node| &node.own))
             .chain(slow_calls.map(|call| &call.cost))
+            .chain(hidden.map(|(_, cost)| cost))
             .chain(thread.labels.iter().map(|label| &label.total));
         require(costs.all(known), "a cost names an unknown event")?;
     }

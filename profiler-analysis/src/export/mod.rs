@@ -1,0 +1,3 @@
+//! Formats for other tools.
+
+pub mod json;
