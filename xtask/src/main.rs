@@ -1,11 +1,16 @@
 //! Development tasks, run as `cargo xtask TASK`. Each installs what it needs.
 
+mod accuracy;
+mod demo;
 mod ebpf;
+mod guest;
 mod lint;
 mod needs;
 mod paths;
 mod process;
+mod programs;
 mod setup;
+mod test;
 
 use std::process::ExitCode;
 
@@ -16,6 +21,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Profile an example, and print its merged table
+    Demo(programs::Profile),
+    /// Run the tests, with the real eBPF programs in the kernel
+    Test(test::Options),
+    /// Compare ktau's times with the scheduler's own
+    Accuracy(programs::Profile),
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Options),
     /// Check formatting and lints everywhere
@@ -33,6 +44,9 @@ fn run() -> Result<()> {
         return ebpf::rustc_wrapper::run();
     }
     match Task::parse() {
+        Task::Demo(profile) => demo::run(&profile),
+        Task::Test(options) => test::run(&options),
+        Task::Accuracy(profile) => accuracy::run(&profile),
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Lint(options) => lint::run(&options),
     }

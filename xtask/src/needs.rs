@@ -13,3 +13,13 @@ pub struct Needs {
 
 /// For `cargo xtask lint`.
 pub const LINT: Needs = Needs { debian: &["git", "shellcheck"], python: &[], npm: &[] };
+
+/// For the tests that run on this machine's kernel.
+pub const TESTS: Needs = Needs {
+    debian: &["bpftool", "g++", "mount", "redis-tools", "strace", "sudo", "util-linux"],
+    python: &[],
+    npm: &[],
+};
+
+/// For the tests in guests. Their kernels and busybox are unpacked, not installed.
+pub const GUESTS: Needs = Needs { debian: &["cpio", "qemu-system-x86"], python: &[], npm: &[] };

@@ -16,6 +16,11 @@ pub fn target() -> PathBuf {
     checkout().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+/// Where cargo leaves a debug build.
+pub fn debug() -> PathBuf {
+    target().join("debug")
+}
+
 /// Where tools are installed. It outlives `cargo clean`, and checkouts share it.
 pub fn tools() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);

@@ -1,8 +1,7 @@
 //! Running other programs, with errors that name them.
 
 use std::env;
-use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -55,11 +54,8 @@ pub fn cargo(arguments: &str) -> Command {
     cargo
 }
 
-/// The variables of an environment, for a program that sudo would deprive of them.
-pub type Environment = Vec<(&'static str, PathBuf)>;
-
-/// A command that runs as root, through sudo if need be.
-pub fn as_root(program: impl AsRef<OsStr>, environment: &Environment) -> Command {
+/// A command that runs as root, through sudo if need be. Only `environment` is sure to reach it.
+pub fn as_root(program: impl AsRef<OsStr>, environment: &[(&str, OsString)]) -> Command {
     let mut root = command(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
     if root.get_program() == "sudo" {
         root.arg("env");

@@ -70,7 +70,7 @@ pub fn update_apt() {
 }
 
 fn apt_get() -> Command {
-    let mut apt = as_root("apt-get", &vec![("DEBIAN_FRONTEND", "noninteractive".into())]);
+    let mut apt = as_root("apt-get", &[("DEBIAN_FRONTEND", "noninteractive".into())]);
     apt.args(["-qq", "-o", "DPkg::Lock::Timeout=300"]);
     apt
 }

@@ -1,0 +1,97 @@
+//! ktaud as a wrapper: streams, exit status, sudo, and mistakes that it catches beforehand.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use ktau_tests::{Lab, NOBODY, Process, built, lab, require_programs, shell, workload, wrapped};
+
+#[test]
+fn the_streams_and_the_status_are_those_of_the_command() {
+    let lab = lab!();
+    let mut session = lab.ktaud(&[]).launch(&shell(r#"read -r line; echo "got $line"; exit 7"#));
+    session.process.send("this");
+    let run = session.finish();
+    assert_eq!((run.ktaud.status, run.ktaud.stdout.as_str()), (7, "got this\n"));
+    run.ktaud.assert_mentions(&["ktau report"]);
+}
+
+#[test]
+fn the_command_inherits_no_descriptor_signal_setting_or_limit_from_ktaud() {
+    let script =
+        "ls /proc/self/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; cat /proc/self/limits; umask";
+    lab!().launch_unharmed(&shell(script)).success();
+}
+
+#[test]
+fn under_sudo_the_command_and_the_output_belong_to_the_user() {
+    let lab = lab!();
+    require_programs!("sudo");
+    // No ordinary user need have the right to sudo here. So root calls it, and the variables in
+    // which sudo names its caller are changed.
+    let ids = format!("SUDO_UID={NOBODY} SUDO_GID={NOBODY} SUDO_USER=nobody");
+    let wrapper: Vec<_> = ["sudo", "env"].into_iter().chain(ids.split(' ')).collect();
+    let ktaud = lab.ktaud(&[]).under(&wrapper).output(lab.path("made/on/the/way"));
+    let run = ktaud.launch(&shell("id; touch written; exit 7")).finish();
+    let expected = Process::run(Command::new("sudo").args(["-u", "nobody", "id"])).success();
+    assert_eq!((run.ktaud.status, &run.ktaud.stdout), (7, &expected.stdout));
+    let files = fs::read_dir(&run.output).unwrap().map(|entry| entry.unwrap().path());
+    for path in
+        files.chain(["written", "made", "made/on/the/way"].map(|name| lab.path(name).into()))
+    {
+        let file = fs::metadata(&path).unwrap();
+        assert_eq!((file.uid(), file.gid()), (NOBODY, NOBODY), "{}", path.display());
+    }
+}
+
+#[test]
+fn under_sudo_a_linked_program_records() {
+    let lab = lab!();
+    let run = lab.ktaud(&[]).for_nobody().launch(&lab.public(&workload("family", &["children"])));
+    let report = run.finish().success().report;
+    report.assert_work("before", 1, 11);
+    report.assert_work("after spawn", 1, 30);
+}
+
+#[test]
+fn a_missing_command_is_named_and_leaves_the_directory_free() {
+    let lab = lab!();
+    let ktaud = || lab.ktaud(&[]).output(lab.path("out"));
+    let failed = ktaud().launch(&Command::new("no-such-command")).process.finish();
+    assert_eq!(failed.status, 127);
+    failed.assert_mentions(&["no-such-command"]);
+    ktaud().launch(&shell("true")).finish().success();
+}
+
+#[test]
+fn a_missing_pid_is_named() {
+    // No pid can be this large.
+    let failed = lab!().ktaud(&["--pid", "4194305"]).start().process.finish();
+    assert_ne!(failed.status, 0);
+    failed.assert_mentions(&["4194305", "no such process"]);
+}
+
+#[test]
+fn an_unwritable_output_is_refused() {
+    let lab = lab!();
+    fs::write(lab.path("file"), "").unwrap();
+    let output = lab.path("file/out");
+    lab.ktaud(&[]).output(&output).assert_refuses(&[&output]);
+}
+
+fn doctor(lab: &Lab, wrapper: &[&str]) -> ktau_tests::Finished {
+    Process::run(&wrapped(wrapper, &lab.public(Command::new(built("ktaud")).arg("doctor"))))
+}
+
+#[test]
+fn the_doctor_approves_of_this_machine() {
+    let verdict = doctor(&lab!(), &[]).success();
+    assert!((verdict.stdout + &verdict.stderr).contains("BTF"));
+}
+
+#[test]
+fn the_doctor_tells_an_ordinary_user_to_use_sudo() {
+    let verdict = doctor(&lab!(), ktau_tests::AS_NOBODY);
+    assert_ne!(verdict.status, 0);
+    assert!((verdict.stdout + &verdict.stderr).contains("sudo"));
+}

@@ -1,0 +1,64 @@
+//! PID namespaces, in each of which the first process is number 1.
+
+use ktau_tests::{Process, lab, shell, workload, wrapped};
+
+const NEW_NAMESPACE: &[&str] = &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"];
+
+fn only_child(parent: &Process) -> u32 {
+    let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid()));
+    children.unwrap().trim().parse().unwrap()
+}
+
+/// A server that is process 1 of a namespace, and its pid out here.
+fn contained() -> (Process, u32) {
+    let keeper = Process::serving(&wrapped(NEW_NAMESPACE, &workload("rounds", &["serve"])));
+    let pid = only_child(&keeper);
+    (keeper, pid)
+}
+
+#[test]
+fn from_the_host_only_the_chosen_process_is_counted() {
+    let lab = lab!();
+    let [(mut chosen, pid), (mut other, _)] = [contained(), contained()];
+    let session = lab.ktaud(&[]).attach(&[pid]);
+    chosen.request(10);
+    other.request(20);
+    let report = session.detach().report;
+    report.thread(pid).assert_work("round", 1, 10);
+    assert_eq!((report.threads.len(), &report.thread(pid).more["inner_pid"]), (1, &1.into()));
+}
+
+#[test]
+fn from_inside_only_the_chosen_process_is_counted() {
+    let lab = lab!();
+    let [(mut chosen, pid), (mut other, _)] = [contained(), contained()];
+    let enter = ["nsenter", "--pid", "--mount", "--target", &pid.to_string()];
+    let session = lab.ktaud(&[]).under(&enter).attach(&[1]);
+    chosen.request(10);
+    other.request(20);
+    // The end of process 1 would kill ktaud too. nsenter passes no signal on to it.
+    Process::run(&shell(&format!("kill -INT {}", only_child(&session.process)))).success();
+    let report = session.finish().success().report;
+    report.thread(1).assert_work("round", 1, 10);
+    assert_eq!(report.threads.len(), 1);
+}
+
+#[test]
+fn ktaud_may_be_the_first_process_of_a_namespace() {
+    let lab = lab!();
+    let run =
+        lab.ktaud(&[]).under(NEW_NAMESPACE).launch(&workload("family", &["children"])).finish();
+    let report = run.success().report;
+    report.assert_work("after fork", 1, 30);
+    report.assert_work("after spawn", 1, 30);
+    assert!(report.threads.iter().all(|thread| thread.pid < 100), "the ids are those inside");
+}
+
+#[test]
+fn from_a_parent_namespace_a_command_is_followed_into_a_new_one() {
+    let lab = lab!();
+    let command = wrapped(NEW_NAMESPACE, &workload("family", &["threads"]));
+    let report = lab.ktaud(&[]).under(NEW_NAMESPACE).launch(&command).finish().success().report;
+    report.thread_named("worker 2").assert_work("work", 1, 200);
+    assert_eq!(report.thread_with("parent").more["inner_pid"], 1);
+}

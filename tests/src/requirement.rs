@@ -1,0 +1,61 @@
+//! What a test may need of its machine, and what happens when that is missing.
+
+use std::io::Write;
+use std::{env, io, thread};
+
+/// Leaves the test, saying why, unless the condition holds. With `CI=true` the test fails instead.
+#[macro_export]
+macro_rules! require {
+    ($condition:expr, $($why:tt)+) => {
+        if !$condition {
+            return $crate::cannot_run(&format!($($why)+));
+        }
+    };
+}
+
+/// Leaves the test as [`require!`] does, unless all these programs are on the search path.
+#[macro_export]
+macro_rules! require_programs {
+    ($($program:expr),+) => {
+        $($crate::require!($crate::is_installed($program), "{} is not installed", $program);)+
+    };
+}
+
+/// Leaves the test as [`require!`] does, unless it runs as root.
+#[macro_export]
+macro_rules! require_root {
+    () => {
+        $crate::require!($crate::is_root(), "loading eBPF takes root: use `cargo xtask test`")
+    };
+}
+
+/// A new [`Lab`](crate::Lab), after [`require_root!`].
+#[macro_export]
+macro_rules! lab {
+    () => {{
+        $crate::require_root!();
+        $crate::Lab::default()
+    }};
+}
+
+/// Says why the current test cannot run, which in CI is a failure.
+pub fn cannot_run(why: &str) {
+    assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "this test cannot run: {why}");
+    // Not `eprintln!`: the test runner hides what a passing test prints with that.
+    let _ = writeln!(io::stderr(), "SKIPPED {}: {why}", thread::current().name().unwrap_or("?"));
+}
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// Whether this is a disposable guest of `cargo xtask test --all`, whose kernel may be changed.
+pub fn in_guest() -> bool {
+    let arguments = std::fs::read_to_string("/proc/cmdline").unwrap_or_default();
+    arguments.split_whitespace().any(|argument| argument == "ktau_test_guest")
+}
+
+pub fn is_installed(program: &str) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
