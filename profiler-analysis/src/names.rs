@@ -1,6 +1,6 @@
 //! How functions, threads and culprits are named to a reader.
 
-use ktau_core::profile::{Function, FunctionKind, Role, Thread};
+use ktau_core::profile::{CallTree, Function, FunctionKind, Role, Thread};
 use ktau_core::text::printable;
 use ktau_core::units::count;
 
@@ -20,6 +20,14 @@ pub fn function_label(function: &Function) -> String {
             printable(&format!("{name} ({file}:{line})"))
         }
         Function { name, .. } => printable(name),
+    }
+}
+
+/// The name of a function's row. The root's own cost is whatever lay in no function.
+pub fn row_label(tree: &CallTree, function: usize) -> String {
+    match function {
+        0 => "(outside functions)".to_owned(),
+        _ => function_label(&tree.functions[function]),
     }
 }
 

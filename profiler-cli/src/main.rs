@@ -1,8 +1,12 @@
 //! `ktau`: reads and compares profiles. Each subcommand has a file of its own.
 
+mod check;
+mod diff;
 mod input;
 mod output;
 mod report;
+mod rows;
+mod text_report;
 
 use std::process::ExitCode;
 
@@ -14,14 +18,20 @@ use clap::Parser;
 enum Command {
     /// Show a profile as text, or convert it for another tool
     Report(Box<report::Options>),
+    /// Hold functions to budgets of system calls, faults or time
+    Check(check::Options),
+    /// Show what changed between two runs
+    Diff(diff::Options),
 }
 
 fn main() -> ExitCode {
     let (result, status_on_error) = match Command::parse() {
         Command::Report(options) => (report::run(&options), ExitCode::FAILURE),
+        Command::Check(options) => (check::run(&options), check::UNKNOWN.into()),
+        Command::Diff(options) => (diff::run(&options), ExitCode::FAILURE),
     };
     result.unwrap_or_else(|error| {
-        output::complain(&error);
+        output::complain(&format!("{error:#}"));
         status_on_error
     })
 }

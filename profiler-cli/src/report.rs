@@ -1,19 +1,25 @@
 //! `ktau report`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use ktau_analysis::export::csv::CsvWriter;
 use ktau_analysis::export::json::JsonWriter;
+use ktau_analysis::export::{folded, pprof};
+use ktau_analysis::load::Source;
+use ktau_analysis::totals::{Totals, TotalsBuilder};
 
-use crate::{input, output};
+use crate::{input, output, text_report};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// An output directory of ktau or TAU
     #[arg(default_value = "ktau-out")]
     dir: PathBuf,
-    #[arg(long, value_enum, default_value_t = Format::Json)]
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
@@ -22,19 +28,37 @@ pub struct Options {
     #[arg(long)]
     no_paths: bool,
     #[command(flatten)]
+    text: text_report::Options,
+    #[command(flatten)]
     threads: input::Threads,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
+    /// Tables for the terminal
+    Text,
     /// Everything that was recorded, thread by thread
     Json,
+    /// A row for each function of each thread
+    Csv,
+    /// Stacks in nanoseconds, for flame graph tools
+    Folded,
+    /// For `go tool pprof`
+    Pprof,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let mut source = input::open(&options.dir, &options.threads)?;
     let file = options.output.as_deref();
+    if options.format != Format::Text && options.text != text_report::Options::default() {
+        bail!("views, sorting and function filters apply to text only; leave them or --format out");
+    }
+    if options.format == Format::Pprof && file.is_none() && io::stdout().is_terminal() {
+        bail!("this format is binary; name a file with -o, such as profile.pb.gz");
+    }
+    let mut source = input::open(&options.dir, &options.threads)?;
+    let totals = |source: &Source| Totals::read(source, TotalsBuilder::default());
     match options.format {
+        Format::Text => text_report::write(&mut source, &options.text, file)?,
         Format::Json => {
             let overview = source.survey()?;
             output::write(file, |out| {
@@ -42,6 +66,24 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 source.for_each_part(|part| anyhow::Ok(json.part(&part)?))?;
                 Ok(json.end()?)
             })?;
+        }
+        Format::Csv => {
+            let overview = source.survey()?;
+            output::warn_of_losses(&overview);
+            output::write(file, |out| {
+                let mut csv = CsvWriter::begin(out, &overview)?;
+                source.for_each_part(|part| anyhow::Ok(csv.part(&part)?))?;
+                Ok(csv.end()?)
+            })?;
+        }
+        Format::Folded => {
+            let (profile, totals) = totals(&source)?;
+            output::warn_of_losses(&profile);
+            output::write(file, |out| Ok(folded::write(out, &profile, &totals.tree)?))?;
+        }
+        Format::Pprof => {
+            let (profile, totals) = totals(&source)?;
+            output::write(file, |out| Ok(pprof::write(out, &profile, &totals.tree)?))?;
         }
     }
     Ok(ExitCode::SUCCESS)

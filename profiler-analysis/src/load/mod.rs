@@ -3,6 +3,7 @@
 //! [`load`] gives everything at once. A large job does not fit in memory that way, so a [`Source`]
 //! hands over one part at a time, and a [`Joiner`] brings the parts onto one event table.
 
+mod encoding;
 mod join;
 pub mod tau_file;
 mod tau_thread;
@@ -16,6 +17,7 @@ use ktau_core::profile::{Profile, Thread};
 use ktau_core::text::{from_bytes, printable};
 use ktau_core::{output, record, tau};
 
+pub(crate) use self::encoding::decode_text;
 pub use self::join::Joiner;
 pub use self::tau_thread::profile_of_tau_files;
 

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use ktau_core::profile::UserEvent;
 use ktau_core::text::{from_bytes, printable};
 
+use super::decode_text;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TauFile {
     pub metric: String,
@@ -64,9 +66,8 @@ impl<'a> Lines<'a> {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<TauFile, ParseError> {
-    let text = decode(bytes);
-    let separator = if text.contains('\n') { '\n' } else { '\r' };
-    let numbered = (1..).zip(text.split(separator).map(str::trim));
+    let text = decode_text(bytes, from_bytes);
+    let numbered = (1..).zip(text.lines().map(str::trim));
     let numbered: Vec<_> = numbered.filter(|(_, line)| !line.is_empty()).collect();
     let mut lines = Lines { rest: numbered.into_iter().peekable(), last: 0 };
 
@@ -93,19 +94,6 @@ pub fn parse(bytes: &[u8]) -> Result<TauFile, ParseError> {
         lines.parse("the end of the file", |_| None::<()>)?;
     }
     Ok(file)
-}
-
-/// UTF-8, or the UTF-16 that Windows tools write behind a byte order mark.
-fn decode(bytes: &[u8]) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        from_bytes(String::from_utf16_lossy(&units).as_bytes())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => from_bytes(rest),
-    }
 }
 
 /// The number in `N word`, and what follows the word.

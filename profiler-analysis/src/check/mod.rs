@@ -1,0 +1,193 @@
+//! Holds a function to a budget. What could not be measured never passes.
+
+mod budget;
+mod metric;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use ktau_core::Group;
+use ktau_core::cost::Cost;
+use ktau_core::histogram::Histogram;
+use ktau_core::profile::Profile;
+use ktau_core::text::printable;
+
+pub use self::budget::{Budget, BudgetError, Limit, parse_budgets};
+pub use self::metric::Metric;
+use crate::totals::Totals;
+
+const ROUTINES_NAMED: usize = 5;
+
+/// In the order in which they decide the outcome of several limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Within,
+    Unknown,
+    Over,
+}
+
+/// How one limit fared. It displays as one line that is safe on a terminal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub verdict: Verdict,
+    text: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verdict = match self.verdict {
+            Verdict::Within => "ok",
+            Verdict::Unknown => "UNKNOWN",
+            Verdict::Over => "OVER",
+        };
+        write!(f, "{verdict:<7} {}", printable(&self.text))
+    }
+}
+
+pub fn check(profile: &Profile, totals: &Totals, budget: &Budget) -> Vec<Finding> {
+    match totals.find(&budget.function) {
+        Err(error) => vec![Finding { verdict: Verdict::Unknown, text: error.to_string() }],
+        Ok(function) => {
+            let subject = Subject { profile, totals, function, own_only: budget.own_only };
+            budget.limits.iter().map(|limit| subject.judge(limit)).collect()
+        }
+    }
+}
+
+struct Subject<'a> {
+    profile: &'a Profile,
+    totals: &'a Totals,
+    function: usize,
+    own_only: bool,
+}
+
+impl Subject<'_> {
+    fn judge(&self, limit: &Limit) -> Finding {
+        let (metric, name) =
+            (&limit.metric, format!("{}: {}", self.totals.label(self.function), limit.name));
+        let (verdict, text) = match self.used(limit) {
+            Err(why) => (Verdict::Unknown, format!("{name} is unknown: {why}")),
+            Ok(used) => {
+                let after = if limit.warm_up > 0.0 { " after the warm-up" } else { "" };
+                let figures = format!(
+                    "{name} = {}{after}, budget {}",
+                    metric.show(used),
+                    metric.show(limit.most)
+                );
+                // What was lost can only have added to a figure that is over already.
+                match self.doubt(metric) {
+                    _ if used > limit.most => (Verdict::Over, figures + &self.blame(metric)),
+                    Some(why) => (Verdict::Unknown, format!("{figures}, but {why}")),
+                    None => (Verdict::Within, figures),
+                }
+            }
+        };
+        Finding { verdict, text }
+    }
+
+    fn cost(&self) -> &Cost {
+        let row = &self.totals.flat[self.function];
+        if self.own_only { &row.own } else { &row.total }
+    }
+
+    fn used(&self, limit: &Limit) -> Result<f64, String> {
+        let (run, metric) = (&self.profile.run, &limit.metric);
+        if let Some(group) = metric.group().filter(|&group| !run.measured.contains(group)) {
+            return Err(format!(
+                "{} was not measured; profile with `ktaud` or `ktau run`",
+                group.name()
+            ));
+        }
+        let (function, calls) =
+            (&self.totals.tree.functions[self.function], self.totals.flat[self.function].calls);
+        let sum = match metric {
+            Metric::Latency(part) => {
+                return latency(&function.durations, *part, limit.warm_up as u64);
+            }
+            Metric::Counter(name) if !run.counters.contains(name) => {
+                return Err(format!("the counter `{name}` was not measured"));
+            }
+            Metric::Errors => function.errors,
+            _ => metric.of_cost(self.cost(), self.profile).unwrap_or(calls),
+        };
+        let charged = (sum as f64 - limit.warm_up).max(0.0);
+        Ok(if limit.per_call { charged / calls.max(1) as f64 } else { charged })
+    }
+
+    /// The routines behind a figure.
+    fn blame(&self, metric: &Metric) -> String {
+        let slowest = self.totals.across[self.function].slowest.first();
+        let (cost, whose) = match (metric, slowest) {
+            (Metric::Latency(_), Some((call, _))) => (&call.cost, "the slowest call has "),
+            (Metric::Latency(_) | Metric::Wall, _) => (self.cost(), "all calls have "),
+            _ => (self.cost(), ""),
+        };
+        let mut parts = metric.by_routine(cost, self.profile);
+        if !whose.is_empty() && self.profile.run.measured.contains(Group::Kernel) {
+            let place = parts.partition_point(|&(_, ns)| ns > cost.user_ns);
+            parts.insert(place, ("user code".to_owned(), cost.user_ns));
+        }
+        let mut named: Vec<_> = parts
+            .iter()
+            .take(ROUTINES_NAMED)
+            .map(|(name, used)| format!("{name} {}", metric.show(*used as f64)))
+            .collect();
+        named.extend(
+            (parts.len() > ROUTINES_NAMED)
+                .then(|| format!("{} more", parts.len() - ROUTINES_NAMED)),
+        );
+        if named.is_empty() { String::new() } else { format!(": {whose}{}", named.join(", ")) }
+    }
+
+    /// Why the true figure may be higher than the measured one.
+    fn doubt(&self, metric: &Metric) -> Option<String> {
+        let function = &self.totals.tree.functions[self.function];
+        if function.throttled {
+            return Some("it was switched off for being hot; profile with `--keep-hot`".to_owned());
+        } else if !self.profile.run.finished {
+            return Some("the profile is a snapshot of a run that had not ended".to_owned());
+        }
+        // A loss that no thread owns may have befallen any of them.
+        let ownerless = self
+            .profile
+            .losses
+            .iter()
+            .filter(|&(kind, times)| times > self.totals.losses.get(kind).unwrap_or(&0));
+        let losses =
+            ownerless.map(|(kind, _)| kind).chain(&self.totals.across[self.function].losses);
+        let bearing = |kind: &&str| {
+            let hits = |groups: &[Group]| {
+                metric.group().is_some_and(|g| g == Group::Kernel || groups.contains(&g))
+            };
+            match *kind {
+                "bad_arguments" | "culprits_folded" | "stops_without_start" => false,
+                "calls_without_stop" => function.unwound > 0,
+                "stream_records_lost" => function.probed,
+                "routines_folded" => metric.routine().is_some(),
+                "syscalls_without_entry" | "syscalls_without_exit" => {
+                    hits(&[Group::Syscall, Group::Signal, Group::Socket, Group::Tcp, Group::Icmp])
+                }
+                "faults_without_start" | "faults_without_end" => hits(&[Group::Except]),
+                "irqs_unpaired" => hits(&[Group::Irq]),
+                "softirqs_unpaired" => hits(&[Group::Bh, Group::Tcp, Group::Icmp]),
+                "switches_unpaired" => hits(&[Group::Sched]),
+                "kernel_events_lost" => hits(&Group::PARTS),
+                _ => true,
+            }
+        };
+        let losses: BTreeSet<&str> = losses.map(String::as_str).filter(bearing).collect();
+        (!losses.is_empty())
+            .then(|| format!("data was lost ({})", Vec::from_iter(losses).join(", ")))
+    }
+}
+
+/// A percentile of the calls that remain without the `forgiven` slowest.
+fn latency(durations: &Histogram, part: f64, forgiven: u64) -> Result<f64, String> {
+    let calls = durations.count();
+    let rank = (calls.saturating_sub(forgiven) as f64 * part).ceil();
+    match durations.quantile_ns((rank - 0.5) / calls as f64) {
+        None => Err("the profile has no finished call with its duration".to_owned()),
+        Some(_) if rank == 0.0 => Err("the warm-up covers every call".to_owned()),
+        Some(ns) => Ok(ns as f64),
+    }
+}

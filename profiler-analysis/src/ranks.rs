@@ -1,0 +1,243 @@
+//! Sets each rank against the median rank, function by function.
+//!
+//! Only self time is compared, so that a delay shows in the function where it happened and not in
+//! all of its callers too.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ktau_core::Group;
+use ktau_core::cost::Cost;
+use ktau_core::event::{Cause, Event, EventId, EventTable};
+use ktau_core::profile::{Profile, Thread};
+
+use crate::load;
+use crate::names::row_label;
+use crate::sink::culprit;
+
+/// A rank is an outlier in a function if it exceeds the median by this part of the median,
+const LEAST_EXCESS: f32 = 0.1;
+/// by this many median deviations, which no more than ordinary scatter would reach,
+const LEAST_DEVIATIONS: f32 = 5.0;
+/// and by this part of a median rank's whole time.
+const LEAST_PART_OF_RUN: f32 = 0.005;
+
+/// User time, then the exclusive time of each of [`Group::PARTS`].
+const PARTS: usize = 1 + Group::PARTS.len();
+
+/// One function on one rank. There may be millions, hence `f32`.
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    ran: bool,
+    part_ns: [f32; PARTS],
+    /// The event that stands for the outside culprit which took most, and what that took.
+    culprit: EventId,
+    culprit_ns: f32,
+}
+
+impl Cell {
+    fn wall_ns(&self) -> f32 {
+        self.part_ns.iter().sum()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rank {
+    /// The N of `profile.N.C.T`.
+    pub node: u32,
+    pub host: String,
+    pub affinity: String,
+    is_mpi_rank: bool,
+}
+
+#[derive(Default)]
+pub struct RanksBuilder {
+    ranks: Vec<Rank>,
+    rank_indices: HashMap<u32, usize>,
+    function_indices: HashMap<String, usize>,
+    /// By function, then by rank.
+    cells: Vec<Vec<Cell>>,
+    /// For each event that is interference, the first event with the same culprit.
+    culprit_of_event: Vec<Option<EventId>>,
+    first_event_of_culprit: HashMap<String, EventId>,
+}
+
+/// A function's self time over the ranks that ran it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spread {
+    pub function: String,
+    pub ranks: usize,
+    pub median_ns: u64,
+    /// The time, and the rank that has it.
+    pub least: (u64, u32),
+    pub most: (u64, u32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outlier {
+    pub rank: Rank,
+    pub function: String,
+    pub own_ns: u64,
+    pub median_ns: u64,
+    /// The group that grew most over its median (`None` for user time), and by how much.
+    pub growth: (Option<Group>, u64),
+    /// The outside culprit that took much more here than on the median rank, and what it took.
+    pub culprit: Option<(String, u64)>,
+}
+
+impl Outlier {
+    pub fn excess_ns(&self) -> u64 {
+        self.own_ns.saturating_sub(self.median_ns)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ranks {
+    /// The MPI ranks or, if there are none, the processes.
+    pub ranks: Vec<Rank>,
+    /// Most time first.
+    pub spreads: Vec<Spread>,
+    /// Those with a culprit first, since the others may only be waiting for them.
+    pub outliers: Vec<Outlier>,
+}
+
+impl RanksBuilder {
+    /// All threads must use `events`, which may grow from call to call.
+    pub fn add(&mut self, events: &EventTable, thread: &Thread) {
+        for (id, event) in (0..).zip(events.events()).skip(self.culprit_of_event.len()) {
+            let first =
+                culprit(event).map(|name| *self.first_event_of_culprit.entry(name).or_insert(id));
+            self.culprit_of_event.push(first);
+        }
+        let rank = *self.rank_indices.entry(thread.node).or_insert_with(|| {
+            let (host, affinity) = (load::host(thread).to_owned(), thread.affinity.clone());
+            self.ranks.push(Rank { node: thread.node, host, affinity, is_mpi_rank: false });
+            self.ranks.len() - 1
+        });
+        self.ranks[rank].is_mpi_rank |= thread.rank.is_some();
+
+        let mut own = vec![Cost::default(); thread.tree.functions.len()];
+        thread.tree.nodes.iter().for_each(|node| own[node.function as usize] += &node.own);
+        for (function, own) in own.iter().enumerate() {
+            let (culprit, culprit_ns) = self.worst_outsider(own, events, thread);
+            let next = self.cells.len();
+            let index =
+                *self.function_indices.entry(row_label(&thread.tree, function)).or_insert(next);
+            self.cells.resize_with(next.max(index + 1), Vec::new);
+            let cells = &mut self.cells[index];
+            cells.resize(cells.len().max(rank + 1), Cell::default());
+            let (cell, groups) = (&mut cells[rank], own.groups(events));
+            cell.ran = true;
+            let parts = [own.user_ns]
+                .into_iter()
+                .chain(Group::PARTS.map(|group| groups[group].exclusive_ns));
+            cell.part_ns.iter_mut().zip(parts).for_each(|(sum, ns)| *sum += ns as f32);
+            if culprit == cell.culprit {
+                cell.culprit_ns += culprit_ns;
+            } else if culprit_ns > cell.culprit_ns {
+                (cell.culprit, cell.culprit_ns) = (culprit, culprit_ns);
+            }
+        }
+    }
+
+    /// Ranks that share a CPU preempt each other, which is not noise from outside.
+    fn worst_outsider(&self, cost: &Cost, events: &EventTable, thread: &Thread) -> (EventId, f32) {
+        let sibling = |event: &Event| matches!(&event.cause, Cause::Task { name, .. } if *name == thread.name);
+        let mut taken: BTreeMap<EventId, f32> = BTreeMap::new();
+        for &(id, amount) in cost.events() {
+            if let Some(&Some(culprit)) = self.culprit_of_event.get(id as usize)
+                && !events.get(id).is_some_and(sibling)
+            {
+                *taken.entry(culprit).or_default() += amount.exclusive_ns as f32;
+            }
+        }
+        taken.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+    }
+
+    pub fn finish(mut self, events: &EventTable) -> Ranks {
+        // A launcher and its helpers are no ranks, and would only skew the medians.
+        let has_mpi = self.ranks.iter().any(|rank| rank.is_mpi_rank);
+        let compared = |rank: &Rank| rank.is_mpi_rank || !has_mpi;
+        let mut run_ns = vec![0.0; self.ranks.len()];
+        for cells in &mut self.cells {
+            for ((cell, rank), sum) in cells.iter_mut().zip(&self.ranks).zip(&mut run_ns) {
+                cell.ran &= compared(rank);
+                *sum += cell.wall_ns();
+            }
+        }
+        let runs = run_ns.into_iter().zip(&self.ranks).filter(|(_, rank)| compared(rank));
+        let least_ns = LEAST_PART_OF_RUN * median(runs.map(|(ns, _)| ns));
+
+        let mut result = Ranks::default();
+        for (function, &index) in &self.function_indices {
+            let cells = self.cells[index].iter().zip(&self.ranks).filter(|(cell, _)| cell.ran);
+            result.compare(function, &cells.collect::<Vec<_>>(), least_ns, events);
+        }
+        result.spreads.sort_by(|a, b| (b.most.0, &a.function).cmp(&(a.most.0, &b.function)));
+        result.outliers.sort_by_cached_key(|outlier| {
+            let weight = (outlier.culprit.as_ref().map(|culprit| culprit.1), outlier.excess_ns());
+            (std::cmp::Reverse(weight), outlier.rank.node, outlier.function.clone())
+        });
+        self.ranks.retain(compared);
+        Ranks { ranks: self.ranks, ..result }
+    }
+}
+
+impl Ranks {
+    pub fn of(profile: &Profile) -> Self {
+        let mut builder = RanksBuilder::default();
+        profile.threads.iter().for_each(|thread| builder.add(&profile.events, thread));
+        builder.finish(&profile.events)
+    }
+
+    fn compare(
+        &mut self,
+        function: &str,
+        cells: &[(&Cell, &Rank)],
+        least_ns: f32,
+        events: &EventTable,
+    ) {
+        let times = || cells.iter().map(|(cell, rank)| (cell.wall_ns() as u64, rank.node));
+        let (Some(least), Some(most)) = (times().min(), times().max()) else { return };
+        let median_of =
+            |figure: &dyn Fn(&Cell) -> f32| median(cells.iter().map(|(cell, _)| figure(cell)));
+        let median_ns = median_of(&Cell::wall_ns);
+        let threshold_of = |figure: &dyn Fn(&Cell) -> f32| {
+            let middle = median_of(figure);
+            let deviation = median_of(&|cell| (figure(cell) - middle).abs());
+            middle + least_ns.max(LEAST_EXCESS * median_ns).max(LEAST_DEVIATIONS * deviation)
+        };
+        let (slow_ns, noisy_ns) =
+            (threshold_of(&Cell::wall_ns), threshold_of(&|cell| cell.culprit_ns));
+        let part_medians: [f32; PARTS] =
+            std::array::from_fn(|part| median_of(&|cell| cell.part_ns[part]));
+        let (function, median_ns) = (function.to_owned(), median_ns as u64);
+
+        for &(cell, rank) in cells {
+            let noisy = cell.culprit_ns > noisy_ns;
+            if noisy || cell.wall_ns() > slow_ns {
+                let groups = [None].into_iter().chain(Group::PARTS.map(Some));
+                let growths =
+                    cell.part_ns.iter().zip(part_medians).map(|(ns, median)| (ns - median) as u64);
+                let named = events.get(cell.culprit).filter(|_| noisy).and_then(culprit);
+                self.outliers.push(Outlier {
+                    rank: rank.clone(),
+                    function: function.clone(),
+                    own_ns: cell.wall_ns() as u64,
+                    median_ns,
+                    growth: groups.zip(growths).max_by_key(|growth| growth.1).unwrap_or_default(),
+                    culprit: named.map(|name| (name, cell.culprit_ns as u64)),
+                });
+            }
+        }
+        self.spreads.push(Spread { function, ranks: cells.len(), median_ns, least, most });
+    }
+}
+
+/// The lower median, so that the slower of two ranks is the outlier.
+fn median(values: impl Iterator<Item = f32>) -> f32 {
+    let mut values: Vec<f32> = values.collect();
+    match values.len() {
+        0 => 0.0,
+        length => *values.select_nth_unstable_by((length - 1) / 2, f32::total_cmp).1,
+    }
+}

@@ -1,0 +1,110 @@
+//! Where time went, in the terms in which a person would explain it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use ktau_core::Kind;
+use ktau_core::cost::{Amount, Cost};
+use ktau_core::event::{Cause, Event, EventTable};
+use ktau_core::text::printable;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Sink {
+    User,
+    /// On the CPU, in this system call.
+    Syscall(String),
+    /// Asleep, in this system call or in `page_fault`.
+    Blocked(Option<String>),
+    MinorFaults,
+    MajorFaults,
+    Signals,
+    /// Runnable but not running: preempted, or in the run queue.
+    CpuWait,
+    Throttled,
+    Interrupt(String),
+    Softirq(String),
+}
+
+impl Sink {
+    /// `None` for a counter, which takes no time.
+    pub fn of(event: &Event) -> Option<Self> {
+        let name = || event.name.clone();
+        Some(match (event.kind, &event.cause) {
+            (Kind::Syscall | Kind::CompatSyscall, _) => Self::Syscall(name()),
+            (Kind::DeviceIrq | Kind::Vector, _) => Self::Interrupt(name()),
+            (Kind::Softirq | Kind::Packet, _) => Self::Softirq(name()),
+            (Kind::Blocked, Cause::Routine(routine)) => Self::Blocked(Some(routine.clone())),
+            (Kind::Blocked, _) => Self::Blocked(None),
+            (Kind::RunQueue | Kind::Preempted, Cause::Throttled) => Self::Throttled,
+            (Kind::RunQueue | Kind::Preempted, _) => Self::CpuWait,
+            (Kind::MinorFault, _) => Self::MinorFaults,
+            (Kind::MajorFault, _) => Self::MajorFaults,
+            (Kind::Signal | Kind::SignalReturn, _) => Self::Signals,
+            (Kind::Counter, _) => return None,
+        })
+    }
+
+    /// Whether it was done to the program, rather than by it.
+    pub fn is_interference(&self) -> bool {
+        matches!(self, Self::CpuWait | Self::Throttled | Self::Interrupt(_) | Self::Softirq(_))
+    }
+}
+
+/// A phrase that can follow "the time went to".
+impl fmt::Display for Sink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let phrase = match self {
+            Self::User => "user code".to_owned(),
+            Self::Syscall(name) => format!("the system call {name}"),
+            Self::Blocked(Some(name)) if name.starts_with("futex") => {
+                format!("being blocked in {name} (a lock or a condition)")
+            }
+            Self::Blocked(Some(name)) => format!("being blocked in {name}"),
+            Self::Blocked(None) => "being blocked".to_owned(),
+            Self::MinorFaults => "minor page faults".to_owned(),
+            Self::MajorFaults => "major page faults".to_owned(),
+            Self::Signals => "signals and their handlers".to_owned(),
+            Self::CpuWait => "waiting for a CPU (preempted or in the run queue)".to_owned(),
+            Self::Throttled => "cgroup throttling".to_owned(),
+            Self::Interrupt(name) => format!("the interrupt {name}"),
+            Self::Softirq(name) => format!("the softirq {name}"),
+        };
+        f.write_str(&printable(&phrase))
+    }
+}
+
+/// Who or what is to blame for an event, if it is interference. Safe on a terminal.
+pub fn culprit(event: &Event) -> Option<String> {
+    let name = match (Sink::of(event)?, &event.cause) {
+        (Sink::CpuWait, Cause::Task { name, .. }) if name.is_empty() => {
+            "another user's task".to_owned()
+        }
+        (Sink::CpuWait, Cause::Task { name, pid: 0 }) => name.clone(),
+        (Sink::CpuWait, Cause::Task { name, pid }) => format!("{name} (pid {pid})"),
+        (Sink::CpuWait, Cause::Idle) => "an idle CPU waking up".to_owned(),
+        (Sink::CpuWait, _) => "unnamed tasks".to_owned(),
+        (Sink::Throttled, _) => "cgroup throttling".to_owned(),
+        (Sink::Interrupt(name), _) => format!("interrupt {name}"),
+        (Sink::Softirq(name), _) => format!("softirq {name}"),
+        _ => return None,
+    };
+    Some(printable(&name))
+}
+
+/// The events of `cost` summed under the keys that `key` gives them, most time first.
+pub fn ranked<K: Ord>(
+    cost: &Cost,
+    events: &EventTable,
+    key: impl Fn(&Event) -> Option<K>,
+) -> Vec<(K, Amount)> {
+    let mut sums: BTreeMap<K, Amount> = BTreeMap::new();
+    for (event, amount) in cost.named(events) {
+        if let Some(key) = key(event) {
+            *sums.entry(key).or_default() += amount;
+        }
+    }
+    let mut ranked: Vec<_> = sums.into_iter().collect();
+    ranked.sort_by_key(|(_, amount)| Reverse(amount.exclusive_ns));
+    ranked
+}

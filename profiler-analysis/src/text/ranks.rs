@@ -1,0 +1,116 @@
+//! Ranks against the median rank.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use ktau_core::Group;
+use ktau_core::profile::Profile;
+use ktau_core::text::printable;
+use ktau_core::units::{count, counted, duration};
+
+use super::interference::signed;
+use super::{Order, Page};
+use crate::ranks::{Outlier, Ranks};
+
+pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
+    let hosts: BTreeSet<_> = ranks.ranks.iter().map(|rank| &rank.host).collect();
+    page.paragraph(&format!(
+        "{} on {}",
+        counted(ranks.ranks.len() as u64, "rank"),
+        counted(hosts.len() as u64, "host")
+    ));
+    let outliers: Vec<_> =
+        ranks.outliers.iter().filter(|outlier| order.allows(&outlier.function)).collect();
+    let part = |outlier: &Outlier| match outlier.growth.0 {
+        _ if !profile.run.measured.contains(Group::Kernel) => "wall",
+        group => group.map_or("user", Group::name),
+    };
+    page.blank();
+    page.paragraph(&match outliers.first() {
+        None if ranks.ranks.len() < 2 => "There is no second rank to compare with.".to_owned(),
+        None => "No rank stands out from the median.".to_owned(),
+        Some(worst) => finding(worst, part(worst)),
+    });
+
+    let rows = outliers.iter().map(|outlier| {
+        let cells = vec![
+            outlier.rank.node.to_string(),
+            printable(&outlier.rank.host),
+            duration(outlier.own_ns),
+            duration(outlier.median_ns),
+            format!("{} {}", part(outlier), signed(0, outlier.growth.1)),
+            outlier.culprit.as_ref().map(|(name, _)| name.clone()).unwrap_or_default(),
+        ];
+        (cells, outlier.function.clone())
+    });
+    let headers = ["rank", "<host", "self", "median", "<grew most", "<culprit", "function"];
+    order.table(
+        page,
+        "Outliers (those without a culprit may only be waiting for the others)",
+        &headers,
+        rows,
+    );
+
+    // With few outliers, the table above says it all.
+    if outliers.len() > 5 {
+        summed(page, order, &outliers, "culprit", |outlier| outlier.culprit.clone());
+        summed(page, order, &outliers, "host", |o| Some((printable(&o.rank.host), o.excess_ns())));
+        summed(page, order, &outliers, "group", |o| Some((part(o).to_owned(), o.growth.1)));
+    }
+
+    let rows = ranks.spreads.iter().filter(|spread| order.allows(&spread.function)).map(|spread| {
+        let [least, most] =
+            [spread.least, spread.most].map(|(ns, rank)| [duration(ns), rank.to_string()]);
+        (
+            [[count(spread.ranks as u64), duration(spread.median_ns)], least, most].concat(),
+            spread.function.clone(),
+        )
+    });
+    order.table(
+        page,
+        "Self time over the ranks",
+        &["ranks", "median", "min", "at", "max", "at", "function"],
+        rows,
+    );
+}
+
+fn finding(outlier: &Outlier, part: &str) -> String {
+    let Outlier { rank, function, .. } = outlier;
+    let host = if rank.host.is_empty() { String::new() } else { format!(" on {}", rank.host) };
+    let cpus =
+        if rank.affinity.is_empty() { String::new() } else { format!(" (CPUs {})", rank.affinity) };
+    let cause = match &outlier.culprit {
+        Some((name, ns)) => format!("{name} took {} of it", duration(*ns)),
+        None => format!("{part} time grew by {}", duration(outlier.growth.1)),
+    };
+    printable(&format!(
+        "Rank {}{host}{cpus} spent {} in {function}, against a median of {}: {cause}.",
+        rank.node,
+        duration(outlier.own_ns),
+        duration(outlier.median_ns)
+    ))
+}
+
+/// The outliers' time under the names that `key` gives them.
+fn summed(
+    page: &mut Page,
+    order: &Order,
+    outliers: &[&Outlier],
+    what: &str,
+    key: impl Fn(&Outlier) -> Option<(String, u64)>,
+) {
+    let mut sums: BTreeMap<String, (u64, BTreeSet<u32>)> = BTreeMap::new();
+    for outlier in outliers {
+        if let Some((name, ns)) = key(outlier) {
+            let (sum_ns, ranks) = sums.entry(name).or_default();
+            *sum_ns = sum_ns.saturating_add(ns);
+            ranks.insert(outlier.rank.node);
+        }
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by_key(|(_, (ns, _))| Reverse(*ns));
+    let rows = sums
+        .into_iter()
+        .map(|(name, (ns, ranks))| (vec![duration(ns), count(ranks.len() as u64)], name));
+    order.table(page, &format!("Outliers by {what}"), &["excess", "ranks", what], rows);
+}

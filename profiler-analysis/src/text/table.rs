@@ -1,0 +1,161 @@
+//! Tables of figures with a name at the end of each row, and paragraphs, fitted to a terminal.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub(super) const GAP: usize = 2;
+/// Names get this much room before columns of figures do.
+pub(super) const NAME_ROOM: usize = 18;
+/// What columns and paragraphs are fitted to where there is no terminal.
+const FILE_WIDTH: usize = 120;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    /// The terminal's width. Without one, names are never shortened.
+    pub width: Option<usize>,
+    pub color: bool,
+}
+
+/// Text being written. Whatever goes in must be safe on a terminal already.
+#[derive(Debug)]
+pub struct Page {
+    pub(super) style: Style,
+    text: String,
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    headers: Vec<String>,
+    rows: Vec<(Vec<String>, String)>,
+}
+
+impl Table {
+    /// The last header is the names'. A header that starts with `<` is that of a column of text.
+    pub fn new(headers: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { headers: headers.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    }
+
+    pub fn row(&mut self, figures: impl IntoIterator<Item = String>, name: impl Into<String>) {
+        self.rows.push((figures.into_iter().collect(), name.into()));
+    }
+}
+
+impl Page {
+    pub fn new(style: Style) -> Self {
+        Self { style, text: String::new() }
+    }
+
+    /// The text so far. The page goes on empty.
+    pub fn take(&mut self) -> String {
+        std::mem::take(&mut self.text)
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.style.width.unwrap_or(FILE_WIDTH)
+    }
+
+    fn line(&mut self, escape: &str, line: &str) {
+        let _ = match self.style.color && !escape.is_empty() {
+            true => writeln!(self.text, "\x1b[{escape}m{}\x1b[0m", line.trim_end()),
+            false => writeln!(self.text, "{}", line.trim_end()),
+        };
+    }
+
+    /// On a terminal it is wrapped at spaces. In a file it stays one line, for `grep`.
+    fn wrapped(&mut self, escape: &str, text: &str) {
+        let mut line = String::new();
+        for word in text.split_inclusive(' ') {
+            let too_long = |width| line.width() + word.trim_end().width() > width;
+            if !line.is_empty() && self.style.width.is_some_and(too_long) {
+                self.line(escape, &std::mem::take(&mut line));
+            }
+            line += word;
+        }
+        self.line(escape, &line);
+    }
+
+    pub(super) fn paragraph(&mut self, text: &str) {
+        self.wrapped("", text);
+    }
+
+    pub(super) fn warning(&mut self, text: &str) {
+        self.wrapped("33", text);
+    }
+
+    pub(super) fn title(&mut self, text: &str) {
+        self.wrapped("1", text);
+    }
+
+    pub(super) fn blank(&mut self) {
+        self.text.push('\n');
+    }
+
+    /// A table under a heading. An empty one is left out.
+    pub(super) fn table(&mut self, heading: &str, table: Table) {
+        let Table { mut headers, rows } = table;
+        if rows.is_empty() {
+            return;
+        }
+        let name_header = headers.pop().unwrap_or_default();
+        let mut widths: Vec<_> =
+            headers.iter().map(|header| header.trim_start_matches('<').width()).collect();
+        for (figures, _) in &rows {
+            widths
+                .iter_mut()
+                .zip(figures)
+                .for_each(|(width, cell)| *width = cell.width().max(*width));
+        }
+        let used: usize = widths.iter().map(|width| width + GAP).sum();
+        let room =
+            self.style.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(NAME_ROOM));
+        let laid_out = |cells: &mut dyn Iterator<Item = &str>, name: &str| {
+            let mut line = String::new();
+            for (&width, header) in widths.iter().zip(&headers) {
+                let cell = cells.next().unwrap_or_default();
+                let padding = " ".repeat(width - cell.width());
+                let sides =
+                    if header.starts_with('<') { [cell, &padding] } else { [&padding, cell] };
+                let _ = write!(line, "{}{:GAP$}", sides.concat(), "");
+            }
+            line + name
+        };
+
+        self.blank();
+        self.title(heading);
+        self.line(
+            "2",
+            &laid_out(
+                &mut headers.iter().map(|header| header.trim_start_matches('<')),
+                &name_header,
+            ),
+        );
+        let short: Vec<String> = rows.iter().map(|(_, name)| shorten(name, room)).collect();
+        // Two names that would look alike when shortened stay whole.
+        let mut meaning: HashMap<&str, Option<&str>> = HashMap::new();
+        for (short, (_, name)) in short.iter().zip(&rows) {
+            meaning.entry(short).or_insert(Some(name)).take_if(|known| known != name);
+        }
+        for (short, (figures, name)) in short.iter().zip(&rows) {
+            let name = if meaning[short.as_str()].is_some() { short } else { name };
+            self.line("", &laid_out(&mut figures.iter().map(String::as_str), name));
+        }
+    }
+}
+
+/// Cuts the middle out, since names tend to differ at their ends.
+fn shorten(name: &str, room: usize) -> String {
+    if name.width() <= room {
+        return name.to_owned();
+    }
+    let bytes_fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> usize {
+        let fits = |character: &char| {
+            room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left).is_some()
+        };
+        characters.take_while(fits).map(char::len_utf8).sum()
+    };
+    let head = bytes_fitting(&mut name.chars(), (room - 2) / 2);
+    let tail = bytes_fitting(&mut name.chars().rev(), (room - 2).div_ceil(2));
+    format!("{}..{}", &name[..head], &name[name.len() - tail..])
+}

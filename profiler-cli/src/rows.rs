@@ -1,0 +1,38 @@
+//! The options that choose the rows of a table, which reports and comparisons share.
+
+use ktau_analysis::text::Order;
+
+const DEFAULT_TOP: usize = 50;
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Rows")]
+pub struct Rows {
+    /// The most rows in a table, or 0 for all [default: 50]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Show and sort times per call
+    #[arg(long)]
+    per_call: bool,
+    /// Split a function's total time into groups, instead of its self time
+    #[arg(long)]
+    inclusive: bool,
+    /// Only functions whose name holds this text, or matches it if it has * or ?
+    #[arg(long, value_name = "PATTERN")]
+    filter: Vec<String>,
+    /// Leave out such functions
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+}
+
+impl Rows {
+    pub fn order(&self) -> Order {
+        Order {
+            top: Some(self.top.unwrap_or(DEFAULT_TOP)).filter(|&top| top > 0),
+            per_call: self.per_call,
+            inclusive: self.inclusive,
+            include: self.filter.clone(),
+            exclude: self.exclude.clone(),
+            ..Order::default()
+        }
+    }
+}
