@@ -73,9 +73,8 @@ pub struct Offsets {
 #[repr(C)]
 pub struct Config {
     pub offsets: Offsets,
-    /// Adopt every task under the cgroup with this id, which is at this depth. 0 for none.
-    pub cgroup_id: u64,
-    pub cgroup_level: u64,
+    /// Not 0 if there is a cgroup whose tasks are adopted as they appear.
+    pub has_cgroup: u64,
     /// A bit for each system call that the client's slow paths make.
     pub client_syscalls: [u64; SYSCALLS / 64],
     /// For the native ABI, then for the 32-bit one.

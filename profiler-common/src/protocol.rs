@@ -56,6 +56,10 @@ impl Ticket {
     /// Smaller tokens are not a daemon's.
     pub const FIRST_TOKEN: u32 = 16;
 
+    /// The two bits above this are left to the client.
+    pub const LARGEST: u64 = u64::MAX >> 2;
+
+    const FORKS_SHIFT: u32 = 55;
     const FOLLOWS: u64 = 1 << 32;
     const PID_SHIFT: u32 = 33;
 
@@ -79,7 +83,13 @@ impl Ticket {
     }
 
     pub const fn pid(self) -> u32 {
-        (self.0 >> Self::PID_SHIFT) as u32
+        (self.0 >> Self::PID_SHIFT) as u32 & (crate::task::MAX_TIDS - 1)
+    }
+
+    /// For a child process: the same session, yet never equal to its parent's ticket.
+    #[must_use]
+    pub const fn forked(self) -> Self {
+        Self((self.0 + (1 << Self::FORKS_SHIFT)) & Self::LARGEST)
     }
 }
 

@@ -102,6 +102,8 @@ pub struct Task {
     pub queue_throttled_ns: Shared<u64>,
 
     pub handle: Shared<Handle>,
+    /// Its place in the table from thread id to handle.
+    pub kernel_tid: Shared<u32>,
     pub session: Shared<u32>,
     pub traits: Shared<u32>,
     /// Its process's first shared slot, through which the kernel side answers the client.

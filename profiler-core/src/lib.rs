@@ -2,7 +2,10 @@
 //!
 //! The client links this crate, so outside the project it depends on libc alone.
 
+pub mod arch;
+pub mod clock;
 pub mod cost;
+pub mod engine;
 pub mod event;
 mod fingerprint;
 pub mod histogram;
@@ -10,6 +13,7 @@ pub mod job;
 pub mod output;
 pub mod profile;
 pub mod record;
+pub mod roster;
 pub mod sketch;
 pub mod summary;
 pub mod tau;

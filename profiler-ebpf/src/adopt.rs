@@ -1,12 +1,11 @@
 //! Begins to follow tasks that exist already.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::generated::bpf_get_current_ancestor_cgroup_id;
 use ktau_common::key::{Key, Kind};
 use ktau_common::task::{Control, option, task_trait};
 
 use crate::kernel::{KernelTask, Pid, Typed};
-use crate::maps::{self, WANTED, config};
+use crate::maps::{self, CGROUP, FREE_SLOTS, WANTED, config};
 use crate::thread::Thread;
 use crate::{life, syscall};
 
@@ -56,7 +55,8 @@ pub fn adopt_tasks(iterator: *mut TaskIterator) -> i32 {
 fn is_wanted(task: KernelTask, control: &Control) -> bool {
     // An exiting task may be past the switch at which it would be seen to end.
     let exiting = task.0.field::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0;
-    if exiting || task.pid() == control.daemon_pid.get() {
+    // Without a slot it waits for the next walk, before which the daemon supplies more.
+    if exiting || !matches!(FREE_SLOTS.peek(), Ok(Some(_))) || task.pid() == control.daemon_pid.get() {
         return false;
     }
     if control.adopt_all.get() != 0 {
@@ -71,9 +71,7 @@ fn is_wanted(task: KernelTask, control: &Control) -> bool {
 /// Adopts the current task if it has come into the watched cgroup.
 #[inline(never)]
 pub fn if_in_cgroup(current: KernelTask) {
-    // SAFETY: the helper takes a number, and gives 0 for a level that does not exist.
-    let cgroup = unsafe { bpf_get_current_ancestor_cgroup_id(config!(cgroup_level) as i32) };
-    if cgroup == config!(cgroup_id)
+    if CGROUP.current_task_under_cgroup(0) == Ok(true)
         && let Some(control) = maps::control()
         && control.watch_cgroup.get() != 0
         && current.pid() != control.daemon_pid.get()

@@ -93,6 +93,7 @@ fn take_leaders_tid(thread: Thread, task: KernelTask, old_tid: u32, now_ns: u64)
     }
     if let (Some(old), Some(new)) = (maps::handle_of(old_tid), maps::handle_of(task.tid())) {
         old.set(0);
+        thread.0.kernel_tid.set(task.tid());
         new.set(thread.0.handle.get() as u16);
     }
 }
@@ -126,6 +127,7 @@ pub fn prepare(task: KernelTask, control: &Control) -> Option<&'static Task> {
     };
     kernel::zero(state);
     state.handle.set(handle);
+    state.kernel_tid.set(task.tid());
     state.address.set(task.address());
     state.ids.set(task.ids(control));
     state.parent_pid.set(Pid::of(task.parent().leader().0.untyped()).seen_by_daemon(control));

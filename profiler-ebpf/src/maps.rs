@@ -1,7 +1,7 @@
 //! The maps, and the configuration that the daemon fills in.
 
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
-use aya_ebpf::btf_maps::{Array, ArrayOfMaps, HashMap, LruHashMap, Queue, RingBuf};
+use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, LruHashMap, Queue, RingBuf};
 use aya_ebpf::macros::btf_map;
 use ktau_common::config::Config;
 use ktau_common::message::{Notice, Streamed, What};
@@ -53,6 +53,8 @@ pub static FREE_SLOTS: Queue<SlotId, { 2 * TASK_COUNT }> = Queue::new();
 /// The processes to adopt, by their pid in the daemon's namespace.
 #[btf_map]
 pub static WANTED: HashMap<u32, u32, 1024> = HashMap::new();
+#[btf_map]
+pub static CGROUP: CgroupArray<1> = CgroupArray::new();
 #[btf_map]
 pub static CULPRITS: LruHashMap<HolderIdentity, u32, 4096> = LruHashMap::new();
 #[btf_map]

@@ -29,7 +29,7 @@ const PR_TSC_SIGSEGV: u32 = 2;
 pub fn sys_enter(context: BtfTracePointContext) -> i32 {
     let current = KernelTask::current();
     let Some(thread) = Thread::of(current) else {
-        if config!(cgroup_id) != 0 {
+        if config!(has_cgroup) != 0 {
             adopt::if_in_cgroup(current);
         }
         return 0;

@@ -1,0 +1,133 @@
+//! The C interface. `include/ktau.h` documents it.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+
+use ktau_core::engine::{Site, Stop};
+
+use crate::recorder::Recorder;
+use crate::{beacon, scope, thread};
+
+/// `struct ktau_site`: remembers the key of a constant name, to spare hashing it.
+#[repr(C)]
+pub struct CSite {
+    file: *const c_char,
+    line: u32,
+    flags: u32,
+    name: AtomicPtr<c_char>,
+    key: AtomicU64,
+}
+
+/// # Safety
+///
+/// `name` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ktau_start(name: *const c_char) {
+    if beacon::is_dormant() {
+        return;
+    }
+    thread::at_boundary(|recorder| {
+        // SAFETY: the caller vouches for `name`.
+        if !recorder.engine.try_enter_guess(|known| unsafe { is_same(name, known) }) {
+            // SAFETY: as above.
+            unsafe { start_unguessed(recorder, name) };
+        }
+    });
+}
+
+/// # Safety
+///
+/// `name` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ktau_stop(name: *const c_char) {
+    if beacon::is_dormant() {
+        return;
+    }
+    thread::at_boundary(|recorder| {
+        // SAFETY: the caller vouches for `name`.
+        if !recorder.engine.try_leave_named(|open| unsafe { is_same(name, open) })
+            // SAFETY: as above.
+            && let Some(name) = unsafe { checked_name(recorder, name) }
+        {
+            recorder.own_work(|engine| engine.leave(Stop::Name(name)));
+        }
+    });
+}
+
+/// # Safety
+///
+/// `site` is as the macro makes it, and `name` is null or a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn ktau_scope_enter(
+    site: &CSite,
+    name: *const c_char,
+    is_constant: c_int,
+) -> u64 {
+    let entered = thread::at_boundary(|recorder| {
+        let key = site.key.load(Ordering::Acquire);
+        // Inlining can bring several constant names to one site. Only the first is remembered.
+        let remembered =
+            is_constant != 0 && key != 0 && site.name.load(Ordering::Relaxed) == name.cast_mut();
+        if remembered && recorder.engine.try_enter(key) {
+            key
+        } else {
+            // SAFETY: the caller vouches for both.
+            unsafe { enter_unremembered(recorder, site, name, is_constant != 0) }
+        }
+    });
+    entered.unwrap_or(0)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn ktau_scope_leave(key: u64) {
+    scope::leave(key);
+}
+
+#[inline(always)]
+unsafe fn is_same(name: *const c_char, known: *const u8) -> bool {
+    // SAFETY: the caller vouches for `name`, and the engine ends its names with a NUL.
+    !name.is_null() && unsafe { libc::strcmp(name, known.cast()) } == 0
+}
+
+#[inline(never)]
+unsafe fn start_unguessed(recorder: &mut Recorder, name: *const c_char) {
+    // SAFETY: the caller vouches for `name`.
+    if let Some(name) = unsafe { checked_name(recorder, name) } {
+        recorder.enter(&Site::named(name));
+    }
+}
+
+#[inline(never)]
+unsafe fn enter_unremembered(
+    recorder: &mut Recorder,
+    site: &CSite,
+    name: *const c_char,
+    is_constant: bool,
+) -> u64 {
+    // SAFETY: the caller vouches for `name`.
+    let Some(text) = (unsafe { checked_name(recorder, name) }) else { return 0 };
+    // SAFETY: the macro sets the file to a literal.
+    let described = Site::new(text, unsafe { CStr::from_ptr(site.file) }.to_bytes(), site.line);
+    if is_constant && site.name.load(Ordering::Relaxed).is_null() {
+        // The first write to the site may fault.
+        recorder.own_work(|_| {
+            let (unset, ordering) = (std::ptr::null_mut(), Ordering::Relaxed);
+            if site.name.compare_exchange(unset, name.cast_mut(), ordering, ordering).is_ok() {
+                site.key.store(described.key, Ordering::Release);
+            }
+        });
+    }
+    recorder.enter(&described);
+    described.key
+}
+
+/// The name, unless it is null or empty, which gets a warning.
+unsafe fn checked_name<'a>(recorder: &mut Recorder, name: *const c_char) -> Option<&'a [u8]> {
+    // SAFETY: the caller vouches for `name`.
+    match (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_bytes()) {
+        Some(name @ [_, ..]) => return Some(name),
+        Some(_) => recorder.refuse(b"", "has an empty name, and is not recorded"),
+        None => recorder.refuse(b"(null)", "has a null pointer for a name, and is not recorded"),
+    }
+    None
+}

@@ -1,0 +1,145 @@
+//! Drives one thread's engine from its clock and its slot.
+
+use ktau_common::slot::{CELLS, Reading, Slot};
+use ktau_core::clock::{Clock, Source};
+use ktau_core::engine::{Engine, Loss, Readings, Site, Stop};
+
+use crate::memory::Memory;
+
+/// Under an interrupt storm, what is left over goes to the next boundary.
+const MAX_ATTEMPTS: u32 = 16;
+
+pub struct Recorder {
+    pub engine: Engine<Memory>,
+    kernel: KernelReader,
+}
+
+/// Reads the clock and the kernel's counters as of one instant.
+struct KernelReader {
+    slot: &'static Slot,
+    /// The generation whose changes have been charged, and each cell as it was then.
+    seen: u64,
+    cells_seen: Readings,
+    clock: Clock,
+}
+
+impl Recorder {
+    pub fn new(memory: Memory, source: Source, slowest: u32) -> Option<Self> {
+        let slot = memory.slot();
+        let mut engine = Engine::new(memory, slowest)?;
+        let cells_seen = engine.reserve_readings(CELLS)?;
+        Some(Self {
+            engine,
+            kernel: KernelReader { slot, seen: 0, cells_seen, clock: Clock::new(source, 0) },
+        })
+    }
+
+    /// Forgets the counters of a parent process, and runs the clock on from the engine's time.
+    /// The slot must be empty, and this thread's.
+    pub fn start(&mut self, source: Source) {
+        for index in 0..CELLS {
+            if let Some(seen) = self.engine.reading(self.kernel.cells_seen, index) {
+                *seen = Reading::default();
+            }
+        }
+        self.kernel.clock = Clock::new(source, self.engine.now_ns());
+    }
+
+    /// Charges everything up to now to the innermost call. False if this is no time to record.
+    #[inline(always)]
+    pub fn reach_boundary(&mut self) -> bool {
+        let KernelReader { slot, seen, clock, .. } = &mut self.kernel;
+        // The first test keeps a thread that has lost its clock from reading it.
+        if slot.generation.get() == *seen {
+            let now_ns = clock.now_ns();
+            if slot.generation.get() == *seen {
+                self.engine.advance(now_ns);
+                return true;
+            }
+        }
+        self.reach_boundary_after_kernel()
+    }
+
+    #[inline(never)]
+    fn reach_boundary_after_kernel(&mut self) -> bool {
+        if self.kernel.slot.flags.get() != 0 {
+            return false;
+        }
+        self.kernel.catch_up(&mut self.engine);
+        if self.engine.needs_tidying() {
+            self.own_work(|_| {});
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self, site: &Site) {
+        if !self.engine.try_enter(site.key) {
+            self.own_work(|engine| engine.enter(site));
+        }
+    }
+
+    #[inline(always)]
+    pub fn leave(&mut self, key: u64) {
+        if !self.engine.try_leave(key) {
+            self.own_work(|engine| engine.leave(Stop::Key(key)));
+        }
+    }
+
+    /// Counts and explains a call with a bad argument.
+    pub fn refuse(&mut self, name: &[u8], why: &str) {
+        self.own_work(|engine| {
+            engine.count(Loss::BadInput);
+            engine.warn(name, why);
+        });
+    }
+
+    /// Does `work` just after a boundary, and charges it and its kernel events to no function.
+    #[cold]
+    #[inline(never)]
+    pub fn own_work<T>(&mut self, work: impl FnOnce(&mut Engine<Memory>) -> T) -> T {
+        let result = work(&mut self.engine);
+        self.cut();
+        result
+    }
+
+    #[inline(never)]
+    fn cut(&mut self) {
+        for _ in 0..MAX_ATTEMPTS {
+            self.engine.tidy();
+            self.engine.as_own_work(|engine| self.kernel.catch_up(engine));
+            if !self.engine.needs_tidying() {
+                break;
+            }
+        }
+    }
+}
+
+impl KernelReader {
+    #[inline(always)]
+    fn catch_up(&mut self, engine: &mut Engine<Memory>) {
+        let mut attempts = 0;
+        loop {
+            let generation = self.slot.generation.get();
+            self.slot.visit_changes(self.seen, generation, |index, cell| {
+                let Some(seen) = engine.reading(self.cells_seen, index) else { return };
+                if cell.calls() != seen.calls {
+                    let now = cell.read();
+                    let before = std::mem::replace(seen, now);
+                    let change = Reading {
+                        calls: now.calls.wrapping_sub(before.calls),
+                        time_ns: now.time_ns.wrapping_sub(before.time_ns),
+                        exclusive_ns: now.exclusive_ns.wrapping_sub(before.exclusive_ns),
+                    };
+                    engine.charge(cell.key(), change);
+                }
+            });
+            self.seen = generation;
+            let now_ns = self.clock.now_ns();
+            attempts += 1;
+            if self.slot.generation.get() == generation || attempts == MAX_ATTEMPTS {
+                return engine.advance(now_ns);
+            }
+        }
+    }
+}

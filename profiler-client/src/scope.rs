@@ -1,0 +1,79 @@
+//! Regions that end with a block.
+
+use std::marker::PhantomData;
+
+use ktau_core::engine;
+
+use crate::{beacon, thread};
+
+/// Makes a region from here to the end of the block.
+///
+/// ```
+/// let total: u64 = {
+///     ktau::scope!("sum");
+///     (1..=100).sum()
+/// };
+/// # assert_eq!(total, 5050);
+/// ```
+#[macro_export]
+macro_rules! scope {
+    ($name:expr) => {
+        let _ktau_scope = {
+            static SITE: $crate::Site = $crate::Site::new($name, ::core::file!(), ::core::line!());
+            SITE.enter()
+        };
+    };
+}
+
+/// A place in the program where a region starts. [`scope!`] makes one.
+#[derive(Debug)]
+pub struct Site(engine::Site<'static>);
+
+impl Site {
+    /// A site for the region `name`.
+    pub const fn new(name: &'static str, file: &'static str, line: u32) -> Self {
+        Self(engine::Site::new(name.as_bytes(), file.as_bytes(), line))
+    }
+
+    /// Starts the region, which lasts until the result is dropped.
+    #[inline(always)]
+    pub fn enter(&self) -> Scope {
+        let key = if beacon::is_dormant() { 0 } else { enter(&self.0) };
+        Scope { key, stays_on_its_thread: PhantomData }
+    }
+}
+
+/// An open region. It cannot move to another thread, nor be held across an `await` in a task that
+/// can:
+///
+/// ```compile_fail
+/// static SITE: ktau::Site = ktau::Site::new("moved", file!(), line!());
+/// let scope = SITE.enter();
+/// std::thread::spawn(move || drop(scope));
+/// ```
+#[derive(Debug)]
+#[must_use = "the region ends when this is dropped"]
+pub struct Scope {
+    /// 0 if the start was not recorded.
+    key: u64,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Scope {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.key != 0 {
+            leave(self.key);
+        }
+    }
+}
+
+#[inline(never)]
+fn enter(site: &engine::Site) -> u64 {
+    thread::at_boundary(|recorder| recorder.enter(site)).map_or(0, |()| site.key)
+}
+
+#[inline(never)]
+pub(crate) fn leave(key: u64) {
+    thread::at_boundary(|recorder| recorder.leave(key));
+}
