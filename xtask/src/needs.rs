@@ -16,8 +16,17 @@ pub const LINT: Needs = Needs { debian: &["git", "shellcheck"], python: &[], npm
 
 /// For the tests that run on this machine's kernel.
 pub const TESTS: Needs = Needs {
-    debian: &["bpftool", "g++", "mount", "redis-tools", "strace", "sudo", "util-linux"],
-    python: &[],
+    debian: &[
+        "bpftool",
+        "g++",
+        "golang-go",
+        "mount",
+        "redis-tools",
+        "strace",
+        "sudo",
+        "util-linux",
+    ],
+    python: &["llnl-hatchet==2026.2.0", "pandas==2.3.3"],
     npm: &[],
 };
 

@@ -99,24 +99,28 @@ impl Page {
             return;
         }
         let name_header = headers.pop().unwrap_or_default();
-        let mut widths: Vec<_> =
-            headers.iter().map(|header| header.trim_start_matches('<').width()).collect();
-        for (figures, _) in &rows {
-            widths
-                .iter_mut()
-                .zip(figures)
-                .for_each(|(width, cell)| *width = cell.width().max(*width));
-        }
-        let used: usize = widths.iter().map(|width| width + GAP).sum();
+        // The index and width of each column that has anything in it.
+        let columns = headers.iter().enumerate().filter_map(|(index, header)| {
+            let widest = rows.iter().filter_map(|(cells, _)| Some(cells.get(index)?.width())).max();
+            Some((
+                index,
+                widest.filter(|&width| width > 0)?.max(header.trim_start_matches('<').width()),
+            ))
+        });
+        let columns: Vec<(usize, usize)> = columns.collect();
+        let used: usize = columns.iter().map(|(_, width)| width + GAP).sum();
         let room =
             self.style.width.map_or(usize::MAX, |width| width.saturating_sub(used).max(NAME_ROOM));
-        let laid_out = |cells: &mut dyn Iterator<Item = &str>, name: &str| {
+        let laid_out = |cells: &[String], name: &str| {
             let mut line = String::new();
-            for (&width, header) in widths.iter().zip(&headers) {
-                let cell = cells.next().unwrap_or_default();
+            for &(index, width) in &columns {
+                let cell = cells.get(index).map_or("", String::as_str);
                 let padding = " ".repeat(width - cell.width());
-                let sides =
-                    if header.starts_with('<') { [cell, &padding] } else { [&padding, cell] };
+                let sides = if headers[index].starts_with('<') {
+                    [cell, &padding]
+                } else {
+                    [&padding, cell]
+                };
                 let _ = write!(line, "{}{:GAP$}", sides.concat(), "");
             }
             line + name
@@ -124,13 +128,8 @@ impl Page {
 
         self.blank();
         self.title(heading);
-        self.line(
-            "2",
-            &laid_out(
-                &mut headers.iter().map(|header| header.trim_start_matches('<')),
-                &name_header,
-            ),
-        );
+        let titles: Vec<_> = headers.iter().map(|header| header.replacen('<', "", 1)).collect();
+        self.line("2", &laid_out(&titles, &name_header));
         let short: Vec<String> = rows.iter().map(|(_, name)| shorten(name, room)).collect();
         // Two names that would look alike when shortened stay whole.
         let mut meaning: HashMap<&str, Option<&str>> = HashMap::new();
@@ -139,7 +138,7 @@ impl Page {
         }
         for (short, (figures, name)) in short.iter().zip(&rows) {
             let name = if meaning[short.as_str()].is_some() { short } else { name };
-            self.line("", &laid_out(&mut figures.iter().map(String::as_str), name));
+            self.line("", &laid_out(figures, name));
         }
     }
 }

@@ -1,0 +1,109 @@
+use ktau_analysis::check::Verdict::{Over, Unknown, Within};
+use ktau_analysis::check::{Verdict, check, parse_budgets};
+use ktau_analysis::totals::Totals;
+use ktau_core::profile::Profile;
+use ktau_core::sketch::{Sketch, Stay};
+use ktau_core::{Group, GroupSet, Kind};
+
+/// 100 calls of `hot`, of which the first faults, and a callee with 6 system calls.
+fn program() -> Profile {
+    let mut sketch = Sketch::new("run");
+    sketch.calls(&["hot"], 1, 5_000_000, &[Stay::new(Kind::MinorFault, "minor_fault", 3, 9000)]);
+    sketch.calls(&["hot"], 99, 1000, &[]);
+    sketch
+        .calls(
+            &["hot", "log"],
+            2,
+            1000,
+            &[Stay::syscall("write", 2, 500), Stay::syscall("fsync", 1, 500)],
+        )
+        .finish()
+}
+
+fn judge(profile: &Profile, lines: &str) -> (Verdict, String) {
+    let budgets =
+        parse_budgets(format!("[[budget]]\nfunction = 'hot'\n{lines}").as_bytes()).unwrap();
+    let findings = check(profile, &Totals::of(&profile.threads), &budgets[0]);
+    (findings[0].verdict, findings[0].to_string())
+}
+
+#[test]
+fn limits_are_inclusive_and_warm_up_is_forgiven() {
+    let cases = [
+        ("max.syscalls = 6", Within),
+        ("max.syscalls = 5", Over),
+        ("self = true\nmax.syscalls = 0", Within),
+        ("max_per_call.syscalls = 0.06", Within),
+        ("max_per_call.syscalls = 0.05", Over),
+        ("max.'SYSCALL:fsync.calls' = 2", Within),
+        ("max.'SYSCALL:fsync.time' = '999ns'", Over),
+        ("max.faults = 0\nwarm_up.faults = 3", Within),
+        ("max.faults = 0\nwarm_up.faults = 2", Over),
+        ("max.major_faults = 0", Within),
+        ("max.p99 = '2us'", Within),
+        ("max.max = '2us'", Over),
+        ("max.max = '2us'\nwarm_up.calls = 1", Within),
+        ("max.max = '2us'\nwarm_up.calls = 100", Unknown),
+        ("max.calls = 99", Over),
+        ("max.'counter:cycles' = 1", Unknown),
+    ];
+    for (lines, verdict) in cases {
+        assert_eq!(judge(&program(), lines).0, verdict, "{lines}");
+    }
+    assert_eq!(
+        judge(&program(), "max.syscalls = 0").1,
+        "OVER    hot: syscalls = 6, budget 0: write 4, fsync 2"
+    );
+}
+
+#[test]
+fn only_what_bears_on_a_budget_makes_it_unknown() {
+    let verdicts = |change: fn(&mut Profile)| {
+        let mut profile = program();
+        change(&mut profile);
+        ["max.faults = 9", "max.syscalls = 9", "max.p50 = '1s'", "max.syscalls = 1"]
+            .map(|lines| judge(&profile, lines).0)
+    };
+    assert_eq!(
+        verdicts(|p| p.run.measured = GroupSet::ALL.without(Group::Except)),
+        [Unknown, Within, Within, Over]
+    );
+    assert_eq!(
+        verdicts(|p| p.losses = [("faults_without_end".into(), 1)].into()),
+        [Unknown, Within, Within, Over]
+    );
+    assert_eq!(
+        verdicts(|p| p.losses = [("of_a_new_kind".into(), 1)].into()),
+        [Unknown, Unknown, Unknown, Over]
+    );
+    assert_eq!(verdicts(|p| p.run.finished = false), [Unknown, Unknown, Unknown, Over]);
+    assert_eq!(verdicts(|p| p.threads[0].tree.functions[1].name = "hop".into()), [Unknown; 4]);
+    let of_another_thread = |profile: &mut Profile| {
+        profile.losses = [("kernel_events_lost".into(), 1)].into();
+        profile.threads.push_mut(Default::default()).losses = profile.losses.clone();
+    };
+    assert_eq!(verdicts(of_another_thread), [Within, Within, Within, Over]);
+}
+
+#[test]
+fn a_mistyped_budget_is_an_error_with_its_line() {
+    let cases = [
+        (
+            "max.faults = 0\nmax.sycalls = 0",
+            "4: `sycalls` is not a metric; did you mean `syscalls`?",
+        ),
+        ("[budget.max]\n\np99 = 2", "5: \"2\" is not a duration"),
+        ("max = { faults = -1 }", "3: \"-1\" is not a count"),
+        ("maximum.faults = 0", "3: unknown field `maximum`"),
+        ("max.TCP.calls = 0", "3: put a metric with a dot in quotes"),
+        ("max.faults = 0\nwarm_up.syscalls = 1", "4: a warm-up of `syscalls` applies to no limit"),
+        ("max.p99 = 2ms", "3: "),
+        ("", "1: this budget limits nothing"),
+    ];
+    for (lines, start) in cases {
+        let error =
+            parse_budgets(format!("[[budget]]\nfunction = 'hot'\n{lines}").as_bytes()).unwrap_err();
+        assert!(error.to_string().starts_with(start), "{error}");
+    }
+    assert!(parse_budgets(b"# nothing").is_err());
+}

@@ -1,0 +1,124 @@
+//! Tails and ranks, on invented figures.
+
+use ktau_analysis::ranks::Ranks;
+use ktau_analysis::sink::Sink;
+use ktau_analysis::tail::{NoTail, Tail};
+use ktau_analysis::totals::Totals;
+use ktau_core::event::Cause;
+use ktau_core::profile::Profile;
+use ktau_core::sketch::{Sketch, Stay};
+use ktau_core::{Group, GroupSet, Kind};
+
+fn tail_of(profile: &Profile) -> Result<Tail, NoTail> {
+    let totals = Totals::of(&profile.threads);
+    Tail::of(profile, &totals, totals.find("handle").unwrap())
+}
+
+/// 2,000 calls of 50 us with everyday noise, and `faulty` more that have this in addition.
+fn server(faulty: u64, user_ns: u64, fault: &[Stay]) -> Profile {
+    let mut sketch = Sketch::new("run");
+    sketch.profile.run.slowest = 50;
+    let with = |more: &[Stay]| [&[Stay::syscall("read", 1, 5000)], more].concat();
+    let path = ["server::handle"];
+    sketch.calls(&path, 1959, 45_000, &with(&[]));
+    sketch.calls(&path, 40, 60_000, &with(&[Stay::new(Kind::Vector, "local_timer", 1, 70_000)]));
+    sketch.calls(&path, 1, 45_000, &with(&[Stay::preempted_by("cron", 9, 12_000_000)]));
+    sketch.calls(&path, faulty, 45_000 + user_ns, &with(fault)).finish()
+}
+
+#[test]
+fn each_planted_fault_is_named_first() {
+    let major = [
+        Stay::new(Kind::MajorFault, "major_fault", 2, 30_000),
+        Stay::blocked_in("page_fault", 900_000),
+    ];
+    let signals =
+        [Stay::new(Kind::Signal, "SIGUSR1", 100, 0), Stay::syscall("tgkill", 100, 200_000)];
+    let throttled = Stay::new(Kind::Preempted, "preempted", 1, 900_000).because(Cause::Throttled);
+    let faults: [(u64, &[Stay], Sink, &str); 8] = [
+        (0, &[Stay::preempted_by("hog", 7, 3_000_000)], Sink::CpuWait, "behind hog (pid 7)"),
+        (
+            90_000,
+            &[Stay::new(Kind::MinorFault, "minor_fault", 300, 400_000)],
+            Sink::MinorFaults,
+            "minor page faults",
+        ),
+        (0, &major, Sink::MajorFaults, "major page faults"),
+        (
+            0,
+            &[Stay::blocked_in("fsync", 200_000)],
+            Sink::Blocked(Some("fsync".into())),
+            "blocked in fsync",
+        ),
+        (0, &[Stay::blocked_in("futex", 900_000)], Sink::Blocked(Some("futex".into())), "a lock"),
+        (700_000, &signals, Sink::Signals, "signals"),
+        (0, &[throttled], Sink::Throttled, "cgroup throttling"),
+        (9_000_000, &[Stay::new(Kind::Signal, "SIGPROF", 9, 0)], Sink::User, "user code"),
+    ];
+    for (user_ns, fault, sink, phrase) in faults {
+        let tail = tail_of(&server(8, user_ns, fault)).unwrap();
+        assert_eq!(tail.blamed().map(|cause| &cause.sink).collect::<Vec<_>>(), [&sink]);
+        assert!(tail.explanation().contains(phrase), "{}", tail.explanation());
+        assert_eq!((tail.calls, tail.slow_calls.len(), tail.typical_ns), (2008, 21, 50_000));
+    }
+}
+
+#[test]
+fn everyday_noise_is_not_blamed_but_one_long_stall_is() {
+    let quiet = tail_of(&server(0, 0, &[])).unwrap();
+    assert_eq!(quiet.blamed().count(), 0);
+    assert!(quiet.explanation().ends_with("within ordinary variation."));
+    let stalled = tail_of(&server(1, 0, &[Stay::blocked_in("fsync", 80_000_000)])).unwrap();
+    assert!(stalled.explanation().contains("blocked in fsync"));
+}
+
+#[test]
+fn what_is_unknown_is_said_to_be() {
+    let mut unmeasured = server(8, 9_000_000, &[]);
+    unmeasured.run.measured = GroupSet::NONE;
+    assert!(tail_of(&unmeasured).unwrap().explanation().contains("not measured"));
+    let none_kept = Sketch::new("run").calls(&["handle"], 500, 1000, &[]).finish();
+    assert!(tail_of(&none_kept).unwrap_err().to_string().contains("--slowest"));
+}
+
+#[test]
+fn the_slowest_calls_of_several_threads_have_no_gap() {
+    let mut sketch = Sketch::new("run");
+    sketch.profile.run.slowest = 2;
+    sketch.calls(&["f"], 5, 900, &[]).end_thread(0);
+    sketch.calls(&["f"], 1, 100, &[]).calls(&["f"], 1, 990, &[]).end_thread(0);
+    let totals = Totals::of(&sketch.profile.threads);
+    let kept =
+        totals.across[1].slowest.iter().map(|(call, thread)| (call.cost.wall_ns(), &thread[..5]));
+    assert_eq!(kept.collect::<Vec<_>>(), [(990, "0.0.1"), (900, "0.0.0"), (900, "0.0.0")]);
+}
+
+/// Ranks that compute, with `noise_ns` taken from the last, and then wait for each other.
+fn job(ranks: u32, noise_ns: u64) -> Profile {
+    let mut sketch = Sketch::new("job");
+    for rank in 0..ranks {
+        let taken_ns = if rank == ranks - 1 { noise_ns } else { 0 };
+        let stays =
+            [Stay::preempted_by("backup", 77, taken_ns), Stay::preempted_by("app", 5, 9_000_000)];
+        sketch.calls(&["solve"], 1, 10_000_000 + 9000 * u64::from(rank), &stays);
+        sketch.calls(&["barrier"], 1, 1000 + noise_ns - taken_ns, &[]).end_thread(rank).rank =
+            Some(rank);
+    }
+    sketch.calls(&[], 1, 1000, &[Stay::blocked_in("wait4", 90_000_000)]).end_thread(ranks);
+    sketch.finish()
+}
+
+#[test]
+fn the_noisy_rank_comes_before_those_that_wait_for_it() {
+    for size in [2, 3, 16] {
+        let ranks = Ranks::of(&job(size, 6_000_000));
+        let worst = &ranks.outliers[0];
+        assert_eq!(
+            (ranks.ranks.len(), worst.rank.node, worst.function.as_str()),
+            (size as usize, size - 1, "solve")
+        );
+        assert_eq!(worst.growth, (Some(Group::Sched), 6_000_000));
+        assert_eq!(worst.culprit, Some(("backup (pid 77)".to_owned(), 6_000_000)));
+    }
+    assert_eq!(Ranks::of(&job(16, 0)).outliers, []);
+}

@@ -1,0 +1,278 @@
+use ktau_analysis::diff::Diff;
+use ktau_analysis::ranks::Ranks;
+use ktau_analysis::text::{self, Order, Page, Report, SortKey, Style, View};
+use ktau_analysis::totals::{Totals, TotalsBuilder};
+use ktau_core::cost::{Calibration, Cost};
+use ktau_core::profile::{AllocationSite, Function, LabelTotal, Node, Profile, UserEvent};
+use ktau_core::sketch::{Sketch, Stay, random_profile};
+use ktau_core::{Class, Group, GroupSet, Kind};
+
+fn render(
+    profile: &Profile,
+    view: &View,
+    order: &Order,
+    width: Option<usize>,
+) -> Result<String, text::Error> {
+    let mut totals = TotalsBuilder::with_ranges(true);
+    profile.threads.iter().for_each(|thread| totals.add(thread));
+    let mut page = Page::new(Style { width, color: false });
+    text::header::run(&mut page, profile);
+    Report { profile, totals: &totals.finish(), order }.write(&mut page, view)?;
+    Ok(page.take())
+}
+
+/// With single spaces between the columns.
+fn squeezed(text: &str) -> String {
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+#[track_caller]
+fn assert_shows(profile: &Profile, view: View, passages: &[&str]) {
+    let text = squeezed(&render(profile, &view, &Order::default(), None).unwrap());
+    passages
+        .iter()
+        .for_each(|passage| assert!(text.contains(passage), "no {passage:?} in\n{text}"));
+}
+
+fn server() -> Profile {
+    let mut sketch = Sketch::new("run");
+    let tcp =
+        [Stay::syscall("write", 1, 20_000).on(Class::Tcp), Stay::preempted_by("hog", 7, 5000)];
+    sketch.calls(&["main"], 1, 100_000, &[]);
+    sketch.calls(
+        &["main", "load"],
+        2,
+        50_000,
+        &[Stay::syscall("read", 3, 150_000), Stay::blocked_in("read", 100_000)],
+    );
+    sketch.calls(&["main", "reply"], 20, 10_000, &tcp).finish()
+}
+
+#[test]
+fn the_columns_of_a_row_add_up() {
+    let rows = "calls total self user SYSCALL SCHED TCP function\n\
+                20 700 us 700 us 200 us - 100 us 400 us reply\n\
+                2 600 us 600 us 100 us 300 us 200 us - load\n\
+                1 1.40 ms 100 us 100 us - - - main\n";
+    assert_shows(&server(), View::Flat, &[rows, "6 300 us 300 us 21.4% SYSCALL read\n"]);
+}
+
+#[test]
+fn each_view_has_its_figures() {
+    let tree = "42.9% 600 us 600 us 2 └ load\n21.4% 300 us 6 ├ [SYSCALL] read\n14.3% 200 us 2 └ [SCHED] blocked\n";
+    assert_shows(&server(), View::Tree, &[tree]);
+    assert_shows(&server(), View::Kernel, &["TCP tcp:write\n20 400 us 400 us 28.6% in reply\n"]);
+    assert_shows(
+        &server(),
+        View::Noise,
+        &["100 us 14.3% 20 hog (pid 7) reply\n", "200 us 33.3% 2 read load\n"],
+    );
+    assert_shows(
+        &server(),
+        View::Function("main".into()),
+        &["20 700 us 50.0% reply\n2 600 us 42.9% load\n"],
+    );
+    assert_shows(&server(), View::Latency, &["20 35.0 us 35.0 us 35.0 us 35.0 us 35.0 us reply\n"]);
+
+    let mut threads = Sketch::new("run");
+    threads.calls(&["f"], 1, 1000, &[]).end_thread(0);
+    threads.calls(&["f"], 1, 5000, &[]).end_thread(0);
+    assert_shows(
+        &threads.finish(),
+        View::Stats,
+        &["2 3.00 us 1.00 us 5.00 us 3.00 us 1.00 us 5.00 us f\n"],
+    );
+}
+
+#[test]
+fn callers_and_callees_count_recursion_once() {
+    let mut sketch = Sketch::new("run");
+    for depth in 1..=4 {
+        sketch.calls(&["f", "g", "f", "g"][..depth], 1, 1000, &[]);
+    }
+    let callers = "1 4.00 us 100.0% (outside functions)\n1 - 0.0% g\n";
+    assert_shows(&sketch.finish(), View::Function("f".into()), &[callers, "2 2.00 us 50.0% g\n"]);
+}
+
+#[test]
+fn orders_and_filters_choose_the_rows() {
+    let mut profile = server();
+    for (function, (first_ns, gap_ns)) in
+        profile.threads[0].tree.functions[1..].iter_mut().zip([(1, 5), (3, 9), (2, 7)])
+    {
+        (function.first_call_ns, function.longest_gap_ns) = (first_ns, gap_ns);
+    }
+    let names = |order: Order| {
+        let text = render(&profile, &View::Flat, &order, None).unwrap();
+        let last_words = text.lines().filter_map(|line| line.split(' ').next_back());
+        last_words
+            .filter(|word| ["main", "load", "reply"].contains(word))
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let by = |key| Order { key, ..Order::default() };
+    assert_eq!(names(Order { per_call: true, ..Order::default() }), "load main reply");
+    assert_eq!(names(by(SortKey::Callees)), "main load reply");
+    assert_eq!(names(by(SortKey::Calls)), "reply load main");
+    assert_eq!(names(by(SortKey::FirstCall)), "main reply load");
+    assert_eq!(names(by(SortKey::Gap)), "load reply main");
+    assert_eq!(names(Order { top: Some(1), ..by(SortKey::Group(Group::Sched)) }), "load");
+    assert_eq!(
+        names(Order { include: vec!["a".into()], exclude: vec!["m*".into()], ..Order::default() }),
+        "load"
+    );
+}
+
+#[test]
+fn estimates_are_shown_and_mark_what_they_dominate() {
+    let mut sketch = Sketch::new("run");
+    sketch.profile.run.calibration =
+        Some(Calibration { syscall_unseen_ps: 450_000, ..Calibration::default() });
+    sketch.calls(&["probe"], 1, 500_000, &[Stay::syscall("getppid", 1000, 300_000)]).calls(
+        &["work"],
+        1,
+        200_000,
+        &[],
+    );
+    let passages =
+        ["unseen kernel time 450 us (45.0%)", "probe *\n", "work\n", "450 us 37.5% 93.8% probe\n"];
+    assert_shows(&sketch.finish(), View::Flat, &passages);
+}
+
+#[test]
+fn losses_and_what_was_not_measured_are_stated() {
+    let mut profile = server();
+    profile.losses = [("kernel_events_lost".into(), 3)].into();
+    profile.run.measured = GroupSet::ALL.without(Group::Icmp);
+    assert_shows(&profile, View::Flat, &["ICMP: not measured\n", "3 kernel_events_lost\n"]);
+    profile.run.measured = GroupSet::NONE;
+    assert_shows(&profile, View::Flat, &["kernel: not measured", "calls total self function\n"]);
+    assert!(render(&profile, &View::Noise, &Order::default(), None).is_err());
+}
+
+#[test]
+fn what_the_program_recorded_is_summed_over_threads() {
+    let mut sketch = Sketch::new("run");
+    for value in [1.0, 3.0] {
+        let thread = sketch
+            .calls(&["f"], 4, 1000, &[Stay::new(Kind::Counter, "allocations", 2, 0)])
+            .end_thread(0);
+        thread.user_events.push(UserEvent::of_value("size".into(), value));
+        thread.labels.push(LabelTotal {
+            name: "avx2".into(),
+            calls: 2,
+            total: Cost::of_user_ns(1500),
+        });
+        thread.allocation_sites.push(AllocationSite {
+            file: "a.rs".into(),
+            line: 7,
+            count: 8,
+            bytes: 1024,
+        });
+        let function = &mut thread.tree.functions[1];
+        (function.errors, function.polls, function.suspended_ns) = (1, 6, 100_000);
+    }
+    let passages = [
+        "2 1 3 2 1 size\n",
+        "4 3.00 us 3.00 us avx2\n",
+        "16 2.00 KiB a.rs:7\n",
+        "8 2 25.0% f\n",
+        "8 12 8.00 us 200 us f\n",
+        "16 16 f\n",
+    ];
+    assert_shows(&sketch.finish(), View::Flat, &passages);
+}
+
+#[test]
+fn the_default_report_fits_a_terminal_and_keeps_names_distinct() {
+    let names = [
+        "x".repeat(200),
+        "名".repeat(200),
+        format!("{0}1{0}", "y".repeat(50)),
+        format!("{0}2{0}", "y".repeat(50)),
+    ];
+    let kinds = [
+        Kind::Syscall,
+        Kind::Vector,
+        Kind::Softirq,
+        Kind::Blocked,
+        Kind::MinorFault,
+        Kind::SignalReturn,
+    ];
+    let mut sketch = Sketch::new("run");
+    for name in &names {
+        sketch.calls(&[name], 1000, 1234, &kinds.map(|kind| Stay::new(kind, "routine", 1, 1234)));
+    }
+    let text = render(&sketch.finish(), &View::Flat, &Order::default(), Some(80)).unwrap();
+    let too_wide: Vec<_> = text
+        .lines()
+        .filter(|line| line.chars().count() + line.matches('名').count() > 80)
+        .collect();
+    assert!(
+        too_wide.len() == 2 && too_wide[0].ends_with(&names[2]) && too_wide[1].ends_with(&names[3]),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_diff_names_the_function_and_the_group() {
+    let mut after = Sketch::new("run");
+    after.calls(&["main"], 1, 100_000, &[]).calls(
+        &["main", "sync"],
+        1,
+        0,
+        &[Stay::blocked_in("fsync", 9_000_000)],
+    );
+    let diff = Diff(
+        [server(), after.finish()].map(|profile| (profile.clone(), Totals::of(&profile.threads))),
+    );
+    let mut page = Page::new(Style::default());
+    text::diff::write(&mut page, &diff, &Order::default());
+    let text = squeezed(&page.take());
+    let rows = "0 > 1 - 9.00 ms +9.00 ms SCHED +9.00 ms sync [new]\n20 > 0 700 us - -700 us -100.0% TCP -400 us reply [gone]\n";
+    assert!(text.contains(rows) && !text.contains("main\n"), "{text}");
+}
+
+#[test]
+fn no_view_lets_a_name_act_on_the_terminal() {
+    for profile in (0..40).map(random_profile) {
+        let name = profile.threads[0].tree.functions.last().unwrap().name.clone();
+        let views = [
+            View::Flat,
+            View::Tree,
+            View::Kernel,
+            View::Stats,
+            View::Noise,
+            View::Function(name.clone()),
+            View::Tail(name),
+        ];
+        let shown = views.iter().map(|view| render(&profile, view, &Order::default(), Some(1)));
+        let mut text: String =
+            shown.map(|shown| shown.unwrap_or_else(|error| error.to_string())).collect();
+        let mut page = Page::new(Style::default());
+        text::ranks::write(&mut page, &profile, &Ranks::of(&profile), &Order::default());
+        text += &page.take();
+        assert!(text.chars().all(|character| character == '\n' || !character.is_control()));
+    }
+}
+
+#[test]
+fn a_tree_of_any_depth_takes_output_in_proportion() {
+    const DEPTH: u32 = 20_000;
+    let mut profile = Sketch::new("run").finish();
+    let tree = &mut profile.threads[0].tree;
+    tree.functions.push(Function { name: "f".into(), ..Function::default() });
+    tree.nodes.extend((0..DEPTH).map(|parent| Node {
+        parent,
+        function: 1,
+        calls: 1,
+        open: false,
+        own: Cost::of_user_ns(1),
+    }));
+    let text = render(&profile, &View::Tree, &Order::default(), None).unwrap();
+    assert!(text.ends_with("(20000) f\n") && text.len() < 100 * DEPTH as usize);
+
+    let mut folded = Vec::new();
+    ktau_analysis::export::folded::write(&mut folded, &profile, &profile.threads[0].tree).unwrap();
+    assert!(folded.ends_with(b";f;[deeper frames] 19489\n"));
+}

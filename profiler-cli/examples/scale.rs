@@ -1,0 +1,111 @@
+//! Generates the output directories of large MPI jobs, and measures `ktau report` on them.
+//!
+//! ```text
+//! cargo build --release -p ktau-cli --bins --examples
+//! target/release/examples/scale /tmp/scale 1000 10000
+//! ```
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use ktau_core::Kind;
+use ktau_core::output::{self, Existing};
+use ktau_core::profile::Profile;
+use ktau_core::sketch::{Sketch, Stay};
+
+const PHASES: u64 = 10;
+/// With the phase itself, 20 call paths each.
+const KERNELS_PER_PHASE: u64 = 19;
+const RANKS_PER_HOST: u32 = 64;
+
+#[derive(Parser)]
+struct Options {
+    /// Where the jobs go. They are kept, and generated only once
+    dir: PathBuf,
+    /// The sizes of the jobs
+    #[arg(default_values_t = [1000, 10_000])]
+    ranks: Vec<u32>,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let ktau =
+        std::env::current_exe()?.ancestors().nth(2).context("no target folder")?.join("ktau");
+    println!("{:>7} {:>8} {:>8}  report", "ranks", "seconds", "peak MB");
+    for ranks in options.ranks {
+        let dir = options.dir.join(ranks.to_string());
+        generate(&dir, ranks)?;
+        let planted = format!("Rank {} on", ranks / 3);
+        let views = [
+            ("", "kernel_9_0"),
+            ("--stats", "self mean"),
+            ("--noise", "backup"),
+            ("--by=rank", &planted),
+        ];
+        for (view, expected) in views {
+            let (seconds, megabytes, text) =
+                measure(Command::new(&ktau).arg("report").arg(&dir).args(view.split_whitespace()))?;
+            ensure!(text.contains(expected), "`{expected}` is missing from:\n{text}");
+            println!("{ranks:>7} {seconds:>8.2} {megabytes:>8.0}  {view}");
+        }
+    }
+    Ok(())
+}
+
+/// The wall time, peak memory and output of a command.
+fn measure(command: &Command) -> Result<(f64, f64, String)> {
+    let mut timed = Command::new("/usr/bin/time");
+    timed.arg("--format=%M").arg(command.get_program()).args(command.get_args());
+    let start = Instant::now();
+    let output = timed.output().context("cannot run GNU time; install the package `time`")?;
+    let (seconds, messages) = (start.elapsed().as_secs_f64(), String::from_utf8(output.stderr)?);
+    ensure!(output.status.success(), "{messages}");
+    let kibibytes: f64 = messages.trim().parse()?;
+    Ok((seconds, kibibytes * 1024.0 / 1e6, String::from_utf8(output.stdout)?))
+}
+
+fn generate(dir: &Path, ranks: u32) -> Result<()> {
+    let id = format!("generated-{ranks}");
+    output::prepare(dir, &id, Existing::Refuse)?;
+    for rank in output::record_paths(dir)?.len() as u32..ranks {
+        output::write_record(dir, &format!("rank{rank}"), &profile(&id, rank, rank == ranks / 3))?;
+    }
+    Ok(())
+}
+
+/// Every path is a function of its own, with six kinds of kernel event and a spread of durations.
+fn profile(id: &str, rank: u32, noisy: bool) -> Profile {
+    let mut sketch = Sketch::new(id);
+    sketch.profile.run.host = format!("node{}", rank / RANKS_PER_HOST);
+    for phase in 0..PHASES {
+        let caller = format!("phase_{phase}");
+        sketch.calls(&[&caller], 100, 2000, &[]);
+        for kernel in 0..KERNELS_PER_PHASE {
+            let jitter = (u64::from(rank) * 7919 + phase * 104_729 + kernel * 1_299_709) % 1000;
+            let mut stays = vec![
+                Stay::syscall(["read", "write", "poll"][kernel as usize % 3], 2, 1500 + jitter),
+                Stay::blocked_in("poll", 9000 + jitter),
+                Stay::new(Kind::Vector, "local_timer", 1, 800),
+                Stay::new(Kind::Softirq, "RCU", 1, 300),
+                Stay::new(Kind::MinorFault, "minor_fault", 1, 700),
+                Stay::preempted_by(
+                    &format!("kworker/{}:1", rank % RANKS_PER_HOST),
+                    100 + rank,
+                    jitter,
+                ),
+            ];
+            if noisy && (phase, kernel) == (4, 2) {
+                stays.push(Stay::preempted_by("backup", 77, 5_000_000));
+            }
+            for stretch in 10..15 {
+                let user_ns = (phase + 1) * 20_000 * stretch / (kernel + 1) + jitter;
+                sketch.calls(&[&caller, &format!("kernel_{phase}_{kernel}")], 20, user_ns, &stays);
+            }
+        }
+    }
+    sketch.end_thread(rank).rank = Some(rank);
+    sketch.profile
+}
