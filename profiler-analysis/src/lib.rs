@@ -1,13 +1,14 @@
 //! Reads, merges, explains and exports ktau's profiles. None of it needs root.
 //!
 //! [`load`] reads a directory and [`totals`] sums its threads. [`tail`], [`ranks`], [`diff`] and
-//! [`check`] draw conclusions, as data. [`text`] and [`export`] present them.
+//! [`check`] draw conclusions, as data. [`text`], [`html`] and [`export`] present them.
 
 #![forbid(unsafe_code)]
 
 pub mod check;
 pub mod diff;
 pub mod export;
+pub mod html;
 pub mod load;
 pub mod names;
 pub mod ranks;

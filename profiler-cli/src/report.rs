@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use ktau_analysis::export::csv::CsvWriter;
 use ktau_analysis::export::json::JsonWriter;
 use ktau_analysis::export::{folded, pprof};
+use ktau_analysis::html::HtmlReport;
 use ktau_analysis::load::Source;
 use ktau_analysis::totals::{Totals, TotalsBuilder};
 
@@ -41,6 +42,8 @@ enum Format {
     Json,
     /// A row for each function of each thread
     Csv,
+    /// One page that works offline: flame graph, table and heat map
+    Html,
     /// Stacks in nanoseconds, for flame graph tools
     Folded,
     /// For `go tool pprof`
@@ -75,6 +78,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 source.for_each_part(|part| anyhow::Ok(csv.part(&part)?))?;
                 Ok(csv.end()?)
             })?;
+        }
+        Format::Html => {
+            let report = HtmlReport::read(&source)?;
+            output::write(file, |out| Ok(report.write(out)?))?;
         }
         Format::Folded => {
             let (profile, totals) = totals(&source)?;

@@ -18,6 +18,8 @@ const CHECKS: &[Check] = &[
     Check { name: "clippy", run: clippy },
     Check { name: "clippy-ebpf", run: clippy_ebpf },
     Check { name: "shellcheck", run: shellcheck },
+    Check { name: "html-biome", run: html_biome },
+    Check { name: "html-tsc", run: html_tsc },
 ];
 
 #[derive(clap::Args)]
@@ -71,6 +73,16 @@ fn clippy() -> Result<()> {
 fn clippy_ebpf() -> Result<()> {
     setup::rust_component("clippy", "bin/cargo-clippy")?;
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-D", "warnings"]).run()
+}
+
+fn html_biome() -> Result<()> {
+    let mut biome = tool("biome")?;
+    biome.current_dir(crate::paths::checkout().join("profiler-analysis"));
+    biome.args(["check", "--error-on-warnings"]).run()
+}
+
+fn html_tsc() -> Result<()> {
+    tool("tsc")?.args(["--project", "profiler-analysis/src/html/page"]).run()
 }
 
 fn shellcheck() -> Result<()> {

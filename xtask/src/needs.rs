@@ -12,12 +12,18 @@ pub struct Needs {
 }
 
 /// For `cargo xtask lint`.
-pub const LINT: Needs = Needs { debian: &["git", "shellcheck"], python: &[], npm: &[] };
+pub const LINT: Needs = Needs {
+    debian: &["git", "shellcheck"],
+    python: &[],
+    npm: &["@biomejs/biome@2.6.11", "typescript@7.1.2"],
+};
 
 /// For the tests that run on this machine's kernel.
 pub const TESTS: Needs = Needs {
     debian: &[
+        "binutils",
         "bpftool",
+        "chromium",
         "g++",
         "golang-go",
         "mount",

@@ -12,12 +12,12 @@ use super::Page;
 use crate::totals::Totals;
 
 /// Such as `2031-05-04T12:00:00.123456Z`.
-pub(super) fn timestamp(unix_ns: u64) -> String {
+pub(crate) fn timestamp(unix_ns: u64) -> String {
     humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_nanos(unix_ns)).to_string()
 }
 
 /// The command as a shell would take it.
-pub(super) fn command_line(profile: &Profile) -> String {
+pub(crate) fn command_line(profile: &Profile) -> String {
     const LONGEST: usize = 300;
     let quoted = |word: &String| {
         let plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
@@ -49,22 +49,28 @@ pub fn run(page: &mut Page, profile: &Profile) {
 }
 
 pub(super) fn caveats(page: &mut Page, profile: &Profile) {
-    let run = &profile.run;
+    caveat_lines(profile).iter().for_each(|line| page.warning(line));
+}
+
+pub(crate) fn caveat_lines(profile: &Profile) -> Vec<String> {
+    let (run, mut lines) = (&profile.run, Vec::new());
     if !run.finished {
-        page.warning("This is a snapshot: the run was still going, or its collector was killed.");
+        lines.push(
+            "This is a snapshot: the run was still going, or its collector was killed.".into(),
+        );
     }
     if let Some(steal_ns) = run.steal_ns.filter(|&ns| ns > run.duration_ns / 100) {
-        page.warning(&format!(
+        lines.push(format!(
             "The hypervisor took {} from the CPUs, which counts as whatever it interrupted.",
             duration(steal_ns)
         ));
     }
     let warnings =
         profile.warnings.iter().map(|warning| format!("warning: {}", printable(warning)));
-    for line in unmeasured_line(run.measured).into_iter().chain(loss_lines(profile)).chain(warnings)
-    {
-        page.warning(&line);
-    }
+    lines.extend(
+        unmeasured_line(run.measured).into_iter().chain(loss_lines(profile)).chain(warnings),
+    );
+    lines
 }
 
 /// How many threads there are, how their time splits, and the estimates.
@@ -108,18 +114,24 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, totals: &Totals) {
         line += &format!("; {} of ktau's own work cut out", duration(totals.ktau_ns));
     }
     page.paragraph(&line);
+    thread_notes(totals).iter().for_each(|note| page.paragraph(note));
+}
 
+pub(crate) fn thread_notes(totals: &Totals) -> Vec<String> {
+    let mut notes = Vec::new();
     let partial = totals.threads.iter().filter(|thread| thread.partial).count();
     if partial > 0 {
-        page.paragraph(&format!(
+        notes.push(format!(
             "Partial: observation began or ended inside a kernel stay of {}, which is cut short.",
             counted(partial as u64, "thread")
         ));
     }
     if totals.threads.iter().any(|thread| thread.role == Role::KernelWorker) {
-        page.paragraph(
+        notes.push(
             "Kernel workers, such as io_uring's, have no user time, and their work is not charged \
-             to the function that submitted it.",
+             to the function that submitted it."
+                .into(),
         );
     }
+    notes
 }

@@ -21,15 +21,12 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
     ));
     let outliers: Vec<_> =
         ranks.outliers.iter().filter(|outlier| order.allows(&outlier.function)).collect();
-    let part = |outlier: &Outlier| match outlier.growth.0 {
-        _ if !profile.run.measured.contains(Group::Kernel) => "wall",
-        group => group.map_or("user", Group::name),
-    };
+    let part = |outlier: &Outlier| grown_part(profile, outlier);
     page.blank();
     page.paragraph(&match outliers.first() {
         None if ranks.ranks.len() < 2 => "There is no second rank to compare with.".to_owned(),
         None => "No rank stands out from the median.".to_owned(),
-        Some(worst) => finding(worst, part(worst)),
+        Some(worst) => finding(profile, worst),
     });
 
     let rows = outliers.iter().map(|outlier| {
@@ -74,7 +71,15 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
     );
 }
 
-fn finding(outlier: &Outlier, part: &str) -> String {
+fn grown_part(profile: &Profile, outlier: &Outlier) -> &'static str {
+    match outlier.growth.0 {
+        _ if !profile.run.measured.contains(Group::Kernel) => "wall",
+        group => group.map_or("user", Group::name),
+    }
+}
+
+pub(crate) fn finding(profile: &Profile, outlier: &Outlier) -> String {
+    let part = grown_part(profile, outlier);
     let Outlier { rank, function, .. } = outlier;
     let host = if rank.host.is_empty() { String::new() } else { format!(" on {}", rank.host) };
     let cpus =
