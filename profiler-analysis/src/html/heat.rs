@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use ktau_core::cost::Cost;
 use ktau_core::event::EventTable;
 use ktau_core::profile::{Profile, Thread};
 use ktau_core::text::printable;
 use serde::Serialize;
 
-use super::data::{Numbered, PART_COUNT, parts_of};
+use super::data::{Numbered, PART_COUNT, part_of};
 use crate::names::{row_label, thread_label};
 use crate::ranks::{Rank, RanksBuilder};
 use crate::text::ranks::finding;
@@ -59,6 +58,8 @@ pub(super) struct HeatBuilder {
     names: Numbered<String>,
     threads: Vec<ThreadTimes>,
     ranks: RanksBuilder,
+    /// Where each event's exclusive time goes.
+    part_of_event: Vec<Option<usize>>,
 }
 
 impl HeatBuilder {
@@ -66,11 +67,23 @@ impl HeatBuilder {
         if thread.rank.is_some() {
             self.ranks.add(events, thread);
         }
-        let mut own = vec![Cost::default(); thread.tree.functions.len()];
-        thread.tree.nodes.iter().for_each(|node| own[node.function as usize] += &node.own);
-        let cells = own.iter().enumerate().map(|(function, own)| {
+        let new_events = events.events().iter().skip(self.part_of_event.len());
+        self.part_of_event.extend(new_events.map(|event| {
+            event.shares().find(|share| share.exclusive).map(|share| part_of(share.group))
+        }));
+        let mut own = vec![[0.0; PART_COUNT]; thread.tree.functions.len()];
+        for node in &thread.tree.nodes {
+            let parts = &mut own[node.function as usize];
+            parts[0] += node.own.user_ns as f64;
+            for &(event, amount) in node.own.events() {
+                if let Some(&Some(part)) = self.part_of_event.get(event as usize) {
+                    parts[part] += amount.exclusive_ns as f64;
+                }
+            }
+        }
+        let cells = own.iter().enumerate().map(|(function, parts)| {
             let name = self.names.place(row_label(&thread.tree, function));
-            (name as u32, parts_of(own, events).map(|ns| ns as f32))
+            (name as u32, parts.map(|ns| ns as f32))
         });
         let numbers = [thread.node, thread.context, thread.thread];
         let short =

@@ -311,6 +311,7 @@ fn one_noisy_rank_shows_among_ten_thousand() {
                 "one('#outliers button').click(), hover('#heat', 0.5, 0)",
                 json!(["solve", "rank 7500", "140 ms · median 100 ms"]),
             ),
+            ("texts('#tooltip td').slice(3)", json!(["SCHED", "40.0 ms", "28.6%"])),
             ("colourAt('#heat', 0.5, 0.3) === variable('--above')", json!(true)),
             (
                 "mouse('mousedown', '#heat', 0.01, 0), mouse('mouseup', '#heat', 0.1, 0), texts('#heat-status')",

@@ -156,7 +156,7 @@ export function showDetails(index, select) {
     ...(profiled.warnings ?? []).map((warning) => element("p", "notice", warning)),
     profiled.latency ? latencyBlock(profiled.latency) : "",
     profiled.tail ? tailBlock(profiled.tail) : "",
-    groupsBlock(profiled),
+    profile.kernelMeasured ? groupsBlock(profiled) : "",
     routinesBlock(profiled),
     edgesBlock("Callers", callers, select),
     edgesBlock("Callees", callees, select),
