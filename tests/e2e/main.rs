@@ -16,6 +16,7 @@ mod namespaces;
 mod network;
 mod oddities;
 mod output;
+mod rust;
 mod sandbox;
 mod security;
 mod stacks;

@@ -15,7 +15,7 @@ static void exits(void) { get_to_work(), _exit(3); }
 static void crashes(void) {
     CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
     get_to_work();
-    int *volatile nowhere = NULL;
+    volatile int *volatile nowhere = NULL;
     *nowhere = 1;
 }
 

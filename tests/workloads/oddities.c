@@ -34,7 +34,7 @@ static void bad_addresses(void) {
     static int attempts;
     ktau_start("bad addresses");
     while (attempts++ < 10) {
-        int *volatile nowhere = NULL;
+        volatile int *volatile nowhere = NULL;
         if (sigsetjmp(landing, 1) == 0) *nowhere = 1;
     }
     ktau_stop("bad addresses");
