@@ -42,7 +42,7 @@ fn main() -> Result<()> {
         let views = [
             ("", "kernel_9_0"),
             ("--stats", "self mean"),
-            ("--noise", "backup"),
+            ("--noise", "kworker"),
             ("--by=rank", &planted),
         ];
         for (view, expected) in views {

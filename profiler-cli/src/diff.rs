@@ -44,7 +44,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     match options.format {
         Format::Text => {
             let mut page = Page::new(output::style(file));
-            text::diff::write(&mut page, &diff, &options.rows.order());
+            text::diff::write(&mut page, &diff, &options.rows.order(false));
             output::write_text(file, &page.take())?;
         }
         Format::Json => {

@@ -3,11 +3,12 @@
 use ktau_analysis::text::Order;
 
 const DEFAULT_TOP: usize = 50;
+const TOP_OF_SEVERAL_TABLES: usize = 15;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Rows")]
 pub struct Rows {
-    /// The most rows in a table, or 0 for all [default: 50]
+    /// The most rows in a table, or 0 for all [default: 50; 15 for --noise and --by rank]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// Show and sort times per call
@@ -25,9 +26,11 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn order(&self) -> Order {
+    /// `several_tables` is for a view whose later tables would push the first off the screen.
+    pub fn order(&self, several_tables: bool) -> Order {
+        let default_top = if several_tables { TOP_OF_SEVERAL_TABLES } else { DEFAULT_TOP };
         Order {
-            top: Some(self.top.unwrap_or(DEFAULT_TOP)).filter(|&top| top > 0),
+            top: Some(self.top.unwrap_or(default_top)).filter(|&top| top > 0),
             per_call: self.per_call,
             inclusive: self.inclusive,
             include: self.filter.clone(),

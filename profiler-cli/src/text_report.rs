@@ -88,8 +88,12 @@ impl Views {
 
 pub fn write(source: &mut Source, options: &Options, file: Option<&Path>) -> Result<()> {
     let (view, least_ns) = (options.view.chosen(), options.min_time.unwrap_or(0));
-    let order =
-        &Order { key: options.sort, reverse: options.reverse, least_ns, ..options.rows.order() };
+    let order = &Order {
+        key: options.sort,
+        reverse: options.reverse,
+        least_ns,
+        ..options.rows.order(view == View::Noise || options.by == Grouping::Rank)
+    };
     let mut page = Page::new(output::style(file));
     let builder = || TotalsBuilder::with_ranges(view == View::Stats);
     match options.by {

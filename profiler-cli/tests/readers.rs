@@ -42,7 +42,7 @@ fn available(program: &str, arguments: &[&str]) -> bool {
         let why = format!("`{program} {}` fails; use `cargo xtask test`", arguments.join(" "));
         assert!(std::env::var("CI").as_deref() != Ok("true"), "this test cannot run: {why}");
         // The test runner would hide `eprintln!`.
-        writeln!(std::io::stderr(), "SKIPPED: {why}").unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED: {why}");
     }
     works
 }

@@ -101,8 +101,13 @@ pub fn parse_budgets(bytes: &[u8]) -> Result<Vec<Budget>, BudgetError> {
         line: 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count(),
         message: printable(&message.trim().replace('\n', "; ")),
     };
-    let file: BudgetFile = toml::from_str(&text)
-        .map_err(|e| error(e.span().map_or(0, |span| span.start), e.message()))?;
+    let file: BudgetFile = toml::from_str(&text).map_err(|refusal| {
+        let mut error = error(refusal.span().map_or(0, |span| span.start), refusal.message());
+        // Quoted, so that an invisible character such as a no-break space shows.
+        let line = text.lines().nth(error.line - 1).unwrap_or_default();
+        error.message += &format!(", in {:?}", &line[..line.floor_char_boundary(100)]);
+        error
+    })?;
     if file.budget.is_empty() {
         return Err(error(0, "there is no budget; add `[[budget]]`, a `function` and a `max`"));
     }
