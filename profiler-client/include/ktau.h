@@ -32,8 +32,10 @@ struct ktau_site {
 /* Points to 1 while nobody is profiling. */
 extern const volatile uint64_t *const ktau_beacon;
 
-/* Returns what ktau_scope_leave needs, or 0 if the region is not recorded. */
-uint64_t ktau_scope_enter(struct ktau_site *site, const char *name, int name_is_constant);
+/* Returns what ktau_scope_leave needs, or 0 if the region is not recorded. The caller's frame and
+ * the variable that takes the result tell which scopes a longjmp has left. */
+uint64_t ktau_scope_enter(struct ktau_site *site, const char *name, int name_is_constant,
+                          uintptr_t frame, uintptr_t guard);
 void ktau_scope_leave(uint64_t key);
 
 static inline void ktau_scope_end_(const uint64_t *key) {
@@ -46,7 +48,9 @@ static inline void ktau_scope_end_(const uint64_t *key) {
     const uint64_t ktau_scope_##id __attribute__((cleanup(ktau_scope_end_), unused)) = \
         __builtin_expect(*ktau_beacon == 1, 1)                                         \
             ? 0                                                                        \
-            : ktau_scope_enter(&ktau_site_##id, (name), __builtin_constant_p(name))
+            : ktau_scope_enter(&ktau_site_##id, (name), __builtin_constant_p(name),    \
+                               (uintptr_t)__builtin_frame_address(0),                  \
+                               (uintptr_t)&ktau_scope_##id)
 
 #ifdef __cplusplus
 }

@@ -3,10 +3,10 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use ktau_core::engine::{Site, Stop};
+use ktau_core::engine::{Site, StackPlace, Stop};
 
 use crate::recorder::Recorder;
-use crate::{beacon, scope, thread};
+use crate::{beacon, process, scope, sys, thread};
 
 /// `struct ktau_site`: remembers the key of a constant name, to spare hashing it.
 #[repr(C)]
@@ -62,17 +62,21 @@ pub unsafe extern "C" fn ktau_scope_enter(
     site: &CSite,
     name: *const c_char,
     is_constant: c_int,
+    frame: usize,
+    guard: usize,
 ) -> u64 {
+    let place = StackPlace::new(frame, guard);
     let entered = thread::at_boundary(|recorder| {
         let key = site.key.load(Ordering::Acquire);
         // Inlining can bring several constant names to one site. Only the first is remembered.
         let remembered =
             is_constant != 0 && key != 0 && site.name.load(Ordering::Relaxed) == name.cast_mut();
         if remembered && recorder.engine.try_enter(key) {
+            recorder.engine.set_place(place);
             key
         } else {
             // SAFETY: the caller vouches for both.
-            unsafe { enter_unremembered(recorder, site, name, is_constant != 0) }
+            unsafe { enter_unremembered(recorder, site, name, is_constant != 0, place) }
         }
     });
     entered.unwrap_or(0)
@@ -103,6 +107,7 @@ unsafe fn enter_unremembered(
     site: &CSite,
     name: *const c_char,
     is_constant: bool,
+    place: StackPlace,
 ) -> u64 {
     // SAFETY: the caller vouches for `name`.
     let Some(text) = (unsafe { checked_name(recorder, name) }) else { return 0 };
@@ -117,7 +122,17 @@ unsafe fn enter_unremembered(
             }
         });
     }
-    recorder.enter(&described);
+    if !recorder.engine.try_enter(described.key) {
+        recorder.own_work(|engine| {
+            let left = engine.calls_left_for(place);
+            // A handler on a stack of its own may stand anywhere.
+            if left > 0 && !process::is_sandboxed() && !sys::is_on_alternate_stack() {
+                (0..left).for_each(|_| engine.unwind());
+            }
+            engine.enter(&described);
+        });
+    }
+    recorder.engine.set_place(place);
     described.key
 }
 

@@ -20,5 +20,6 @@ mod rust;
 mod sandbox;
 mod security;
 mod stacks;
+mod tail;
 mod unruly;
 mod witnesses;

@@ -1,10 +1,12 @@
 // Nested functions, threads, and children made in every way.
+// flags: -O2
 #include <ktau.h>
 #include <spawn.h>
 
 #include "workload.h"
 
-static void recurse(int depth) {
+// The compiler inlines this into itself, so that several open scopes share one frame.
+static inline void recurse(int depth) {
     KTAU_SCOPE("recurse");
     getppids(1);
     if (depth > 1) recurse(depth - 1);

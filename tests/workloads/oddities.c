@@ -50,7 +50,7 @@ static void odd_names(void) {
         longest[index][4095] = 'a' + index;
     }
     const char *names[] = {"quote\"d", "new\nline", "new\tline", "semi;colon", "<&>", "a => b", "a C b",
-                           "[{brace}]", "bad\xff", "bad\xfe", "", longest[0], longest[1]};
+                           "[{brace}]", "bad\xff", "bad\xfe", " ", longest[0], longest[1]};
     name_thread("\"a\"\n=>\xff<&");
     for (size_t index = 0; index < COUNT(names); index++) WORK(names[index], index + 1);
 }
@@ -65,6 +65,7 @@ static void reused_buffer(void) {
     strcpy(name, "name 1");
     ktau_start(name);
     ktau_stop("name 1");
+    REGION("", (void)0);
     ktau_start(NULL);
     ktau_stop(NULL);
 }

@@ -26,8 +26,9 @@ static void jumps(void) {
         if (sigsetjmp(landing, 1) == 0) mid();
         else caught++;
     }
-    // No library can see the last jump until a region next begins or ends.
-    REGION("nap", sleep_ms(50));
+    // No library can see the last jump until a scope next begins or ends.
+    KTAU_SCOPE("nap");
+    sleep_ms(50);
     say("caught %d", caught);
 }
 
@@ -38,13 +39,13 @@ static void handle(int signal, void (*handler)(int), int flags) {
 
 static void in_handler(int signal) {
     (void)signal;
-    WORK("handler", 2);
+    KTAU_SCOPE("handler");
+    getppids(2);
 }
 
 static void raise_in_region(void) {
-    ktau_start("interrupted");
+    KTAU_SCOPE("interrupted");
     for (int time = 0; time < 10; time++) raise(SIGUSR1), getppids(1);
-    ktau_stop("interrupted");
 }
 
 static void handlers(void) {

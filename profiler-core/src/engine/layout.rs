@@ -7,6 +7,7 @@
 
 use ktau_common::slot::Reading;
 
+use super::StackPlace;
 use crate::histogram::{ROW_LEN, ROWS};
 
 /// `ktau` and the protocol's version.
@@ -147,6 +148,8 @@ pub struct NodeRecord {
     pub next_hint: Offset,
     pub tallies: Offset,
     pub children: Offset,
+    /// Of the open call. Zeros where the driver does not know it.
+    pub place: StackPlace,
     pub _padding: u32,
 }
 

@@ -10,6 +10,7 @@
 
 mod arena;
 mod harvest;
+mod jumps;
 mod layout;
 pub mod site;
 mod slowest;
@@ -21,6 +22,7 @@ use ktau_common::slot::Reading;
 use self::arena::{Arena, Claim};
 pub use self::arena::{Backing, Heap, INITIAL_BYTES, LIMIT_BYTES};
 pub use self::harvest::{Harvest, used_bytes};
+pub use self::jumps::StackPlace;
 pub use self::layout::Loss;
 use self::layout::{
     Entry, FunctionRecord, Head, Header, NodeRecord, Offset, RowRecord, Tag, TallyRecord,
