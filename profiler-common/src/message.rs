@@ -12,6 +12,7 @@ pub enum What {
     Ended,
     /// Following stopped at an exec that gained privileges.
     Escaped,
+    /// `values[0]` is 1 if the daemon should look at the new program at once.
     Executed,
     /// It left slot `values[0]` for `values[1]`, having spent `values[2]` ns in the client's
     /// own work so far.

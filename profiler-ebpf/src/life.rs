@@ -81,7 +81,7 @@ pub fn sched_process_exec(context: BtfTracePointContext) -> i32 {
         move_to(thread, free_slot(), now_ns);
     }
     let urgent = thread.has(option::PROMPT) || client::has_filter(task);
-    notify(&notice(What::Executed, thread.0, now_ns, [0; 3]), urgent);
+    notify(&notice(What::Executed, thread.0, now_ns, [urgent.into(), 0, 0]), urgent);
     0
 }
 

@@ -1,1 +1,70 @@
-fn main() {}
+//! `ktaud`: loads the eBPF programs, follows processes, and writes their profiles.
+//!
+//! [`kernel`] holds the programs and maps. The [`tracer`] follows threads and answers clients, and
+//! tells each session's [`ledger`], which makes the profile. [`run`] ties them to the command line.
+
+mod attend;
+mod calibrate;
+mod child;
+mod cli;
+mod doctor;
+mod kernel;
+mod ledger;
+mod run;
+mod signals;
+mod target;
+mod tracer;
+mod user;
+mod writer;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::{Cli, Task};
+
+/// The status for ktaud's own failures, as with `env` and `timeout`.
+const FAILURE: u8 = 125;
+
+/// Tells the user. Standard output belongs to the command.
+macro_rules! say {
+    ($($words:tt)+) => {
+        $crate::print(&format!("ktaud: {}\n", format_args!($($words)+)))
+    };
+}
+pub(crate) use say;
+
+/// A closed standard error must not cost the profile.
+fn print(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+struct Diagnostics;
+
+impl log::Log for Diagnostics {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        say!("{}: {}", record.target(), record.args());
+    }
+
+    fn flush(&self) {}
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.verbose && log::set_logger(&Diagnostics).is_ok() {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
+    let status = match cli.subcommand {
+        Some(Task::Doctor) => Ok(doctor::run()),
+        None => run::run(&cli.profile),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        say!("{error:#}");
+        FAILURE
+    }))
+}

@@ -1,0 +1,100 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use ktau_core::tau::Layout;
+use ktau_core::units;
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo ktaud -- ./app --its --arguments
+  sudo ktaud --pid 4242 --duration 10s -o prof
+  ktau report ktau-out
+
+SIGUSR1 makes ktaud write a snapshot. Its own failures end it with status 125.";
+
+/// Profiles programs, and tells for each function how much of its time was user code and how much
+/// was which part of the kernel.
+#[derive(Parser)]
+#[command(name = "ktaud", version, after_help = EXAMPLES)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub subcommand: Option<Task>,
+    #[command(flatten)]
+    pub profile: ProfileArgs,
+    /// Also print diagnostics, those of the eBPF programs included
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Check whether this machine can be profiled, and say how to mend what is missing
+    Doctor,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("target").required(true).args(["command", "pid", "cgroup", "all"])))]
+pub struct ProfileArgs {
+    /// Launch this command, and exit with its status
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+    /// Attach to running processes until they end, Ctrl-C or --duration
+    #[arg(short, long, value_name = "P[,P...]", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub pid: Vec<u32>,
+    /// Attach to every process in a cgroup, present and later
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Option<PathBuf>,
+    /// Take the kernel profile of every process on the machine
+    #[arg(long)]
+    pub all: bool,
+
+    /// Where to write, created with its parents [default: $PROFILEDIR, else ktau-out]
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    /// Replace another run's files in that directory
+    #[arg(long)]
+    pub overwrite: bool,
+    /// How to lay out the profile.N.C.T files: merged, kprofile or multi
+    #[arg(long, default_value = "merged")]
+    pub layout: Layout,
+    /// Stop profiling after this long, such as 2s or 500ms
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// How often to write a snapshot
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    pub interval: Duration,
+    /// Do not follow child processes
+    #[arg(long)]
+    pub no_follow: bool,
+    /// What a child's profile starts with
+    #[arg(long, value_enum, default_value_t)]
+    pub on_fork: OnFork,
+    /// Keep the N slowest calls of each function, each with its full breakdown
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000))]
+    pub slowest: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum OnFork {
+    /// Nothing: the calls that were open at the fork start again
+    #[default]
+    Exclude,
+    /// All that its parent thread had
+    Include,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    match units::parse_duration(text).map_err(|error| error.to_string())? {
+        0 => Err("give a time above zero, such as 2s".to_owned()),
+        ns => Ok(Duration::from_nanos(ns)),
+    }
+}

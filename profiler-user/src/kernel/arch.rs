@@ -1,0 +1,37 @@
+//! All that is specific to x86_64.
+
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../bpf/x86_64.o");
+
+pub const COMPAT_STATUS_FIELD: &str = "task_struct.thread_info.status";
+
+/// The vectors that have `_entry` and `_exit` tracepoints. IRQ is not measured without the first.
+pub const VECTORS: [(u32, &str); 11] = [
+    (0xec, "local_timer"),
+    (0xfd, "reschedule"),
+    (0xfc, "call_function"),
+    (0xfb, "call_function_single"),
+    (0xf6, "irq_work"),
+    (0xf7, "x86_platform_ipi"),
+    (0xfa, "thermal_apic"),
+    (0xf9, "threshold_apic"),
+    (0xf4, "deferred_error_apic"),
+    (0xfe, "error_apic"),
+    (0xff, "spurious_apic"),
+];
+
+/// The x32 ABI's own numbers, from 512 on.
+const X32_SYSCALLS: &str = "rt_sigaction rt_sigreturn ioctl readv writev recvfrom sendmsg recvmsg \
+    execve ptrace rt_sigpending rt_sigtimedwait rt_sigqueueinfo sigaltstack timer_create mq_notify \
+    kexec_load waitid set_robust_list get_robust_list vmsplice move_pages preadv pwritev \
+    rt_tgsigqueueinfo recvmmsg sendmmsg process_vm_readv process_vm_writev setsockopt getsockopt \
+    io_setup io_submit execveat preadv2 pwritev2";
+
+pub fn syscall_name(number: u32, compat: bool) -> Option<&'static str> {
+    match (compat, number) {
+        (true, _) => syscalls::x86::Sysno::new(number as usize).map(|call| call.name()),
+        (false, 335) => Some("uretprobe"),
+        (false, 336) => Some("uprobe"),
+        (false, 512..) => X32_SYSCALLS.split(' ').nth(number as usize - 512),
+        (false, _) => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds the offsets of structure fields in the kernel's BTF.
+//!
+//! Rust eBPF has no CO-RE and aya keeps BTF's members to itself, so this reads just enough of the
+//! format: a header, then types numbered from 1, each of three words and a tail by its kind.
+
+use std::collections::HashMap;
+
+const MAGIC: u16 = 0xeb9f;
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+const TYPEDEF: u32 = 8;
+const MEMBER_BYTES: usize = 12;
+
+pub struct Layouts<'a> {
+    types: &'a [u8],
+    strings: &'a [u8],
+    /// Where each type starts, by its id less one.
+    starts: Vec<usize>,
+    structures: HashMap<&'a [u8], u32>,
+}
+
+fn word(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+impl<'a> Layouts<'a> {
+    pub fn parse(btf: &'a [u8]) -> Option<Self> {
+        if u16::from_ne_bytes(*btf.first_chunk()?) != MAGIC {
+            return None;
+        }
+        let section = |at: usize| {
+            let start = word(btf, 4)? as usize + word(btf, at)? as usize;
+            btf.get(start..)?.get(..word(btf, at + 4)? as usize)
+        };
+        let mut layouts = Self {
+            types: section(8)?,
+            strings: section(16)?,
+            starts: Vec::new(),
+            structures: HashMap::new(),
+        };
+        let mut start = 0;
+        while let Some((kind, count)) = layouts.kind_and_count(start) {
+            layouts.starts.push(start);
+            if kind == STRUCT && count > 0 {
+                let name = layouts.string(word(layouts.types, start)?)?;
+                layouts.structures.entry(name).or_insert(layouts.starts.len() as u32);
+            }
+            start += 12
+                + match kind {
+                    1 | 14 | 17 => 4,
+                    3 => 12,
+                    STRUCT | UNION | 15 | 19 => count * 12,
+                    6 | 13 => count * 8,
+                    2 | 7..=12 | 16 | 18 => 0,
+                    _ => return None,
+                };
+        }
+        Some(layouts)
+    }
+
+    /// The offset in bits of a path such as `task_struct.se.cfs_rq`.
+    pub fn bit_offset(&self, path: &str) -> Option<u32> {
+        let mut names = path.split('.');
+        let structure = *self.structures.get(names.next()?.as_bytes())?;
+        let found = names.try_fold((0, structure), |(offset, id), name| {
+            self.member(id, name.as_bytes()).map(|(inner, id)| (offset + inner, id))
+        });
+        Some(found?.0)
+    }
+
+    /// The offset and type of a member, which may lie in an unnamed structure or union.
+    fn member(&self, id: u32, name: &[u8]) -> Option<(u32, u32)> {
+        let start = *self.starts.get((id as usize).checked_sub(1)?)?;
+        let (kind, count) = self.kind_and_count(start)?;
+        if (TYPEDEF..=11).contains(&kind) {
+            return self.member(word(self.types, start + 8)?, name);
+        } else if kind != STRUCT && kind != UNION {
+            return None;
+        }
+        // With this flag, the top byte of an offset is the width of a bit field.
+        let mask = if word(self.types, start + 4)? >> 31 == 1 { 0xff_ffff } else { u32::MAX };
+        (0..count).map(|index| start + 12 + index * MEMBER_BYTES).find_map(|member| {
+            let (id, offset) =
+                (word(self.types, member + 4)?, word(self.types, member + 8)? & mask);
+            match self.string(word(self.types, member)?)? {
+                b"" => self.member(id, name).map(|(inner, id)| (offset + inner, id)),
+                found => (found == name).then_some((offset, id)),
+            }
+        })
+    }
+
+    fn kind_and_count(&self, start: usize) -> Option<(u32, usize)> {
+        word(self.types, start + 4).map(|info| (info >> 24 & 0x1f, (info & 0xffff) as usize))
+    }
+
+    fn string(&self, offset: u32) -> Option<&'a [u8]> {
+        Some(
+            std::ffi::CStr::from_bytes_until_nul(self.strings.get(offset as usize..)?)
+                .ok()?
+                .to_bytes(),
+        )
+    }
+}

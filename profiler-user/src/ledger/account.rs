@@ -1,0 +1,98 @@
+//! Joins one thread's stretches into its call tree.
+//!
+//! The kernel's counters say what a stretch cost in all. A client's tree says where most of that
+//! went, and the rest happened after its last boundary, in the innermost open call.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::os::unix::fs::{FileExt, MetadataExt};
+
+use ktau_common::slot::CELLS;
+use ktau_core::cost::Cost;
+use ktau_core::engine::{Harvest, used_bytes};
+use ktau_core::profile::Thread;
+use ktau_core::roster;
+use ktau_core::tree::TreeBuilder;
+
+use super::Stretch;
+use super::names::Names;
+
+/// More distinct keys than this in one tree, even with those inherited, can only be invented.
+const MAX_KEYS: usize = 4 * CELLS;
+
+#[derive(Clone, Default)]
+pub struct Account {
+    tree: TreeBuilder,
+    /// The latest stretch without a tree. A child that continues its parent's tree accounts for it.
+    unclaimed: Cost,
+    ktau_ns: u64,
+    losses: BTreeMap<String, u64>,
+}
+
+impl Account {
+    pub fn inherited(&self) -> Self {
+        Self { losses: BTreeMap::new(), ..self.clone() }
+    }
+
+    /// Returns the client's warnings. See [`Harvest::read`] for `since`.
+    pub fn book(
+        &mut self,
+        stretch: Stretch,
+        since: (u64, u64),
+        names: &mut Names,
+        slowest: usize,
+    ) -> Vec<String> {
+        let mut whole = Cost::default();
+        for (key, reading) in stretch.events {
+            if let Some(event) = names.of_kernel(key) {
+                whole.add_event(event, reading.into());
+            }
+        }
+        whole.set_wall_ns(stretch.wall_ns);
+        self.ktau_ns = self.ktau_ns.saturating_add(stretch.own_ns);
+        let Some(arena) = stretch.arena else {
+            self.give_unclaimed_to_root();
+            self.unclaimed = whole;
+            return Vec::new();
+        };
+
+        let mut keys = HashSet::new();
+        let mut harvest = Harvest::read(&copy(&arena), since, |key| {
+            (keys.contains(&key) || keys.len() < MAX_KEYS && keys.insert(key))
+                .then(|| names.of_client(key))?
+        });
+        if harvest.continues_parent {
+            whole += &std::mem::take(&mut self.unclaimed);
+        }
+        harvest.close(&whole);
+        harvest.add_to(&mut self.tree, slowest);
+        self.ktau_ns = self.ktau_ns.saturating_add(harvest.own_work.wall_ns());
+        roster::add_counts(&mut self.losses, harvest.losses);
+        harvest.warnings
+    }
+
+    pub fn settle(mut self, mut thread: Thread) -> Thread {
+        self.give_unclaimed_to_root();
+        roster::add_counts(&mut thread.losses, self.losses);
+        Thread { tree: self.tree.finish(), ktau_ns: self.ktau_ns, ..thread }
+    }
+
+    fn give_unclaimed_to_root(&mut self) {
+        self.tree.node_mut(0).own += &std::mem::take(&mut self.unclaimed);
+    }
+}
+
+/// A copy cannot change while it is checked. It is no larger than the memory that the client
+/// itself has paid for, whatever size it claims.
+fn copy(arena: &File) -> Vec<u8> {
+    let read = |len: usize| {
+        let mut bytes = vec![0; len];
+        if arena.read_exact_at(&mut bytes, 0).is_ok() { bytes } else { vec![u8::MAX] }
+    };
+    let start = read(4096);
+    let allocated = arena.metadata().map_or(0, |file| file.blocks() as usize * 512);
+    match used_bytes(&start).min(allocated) {
+        ..=4096 => start,
+        len => read(len),
+    }
+}

@@ -1,0 +1,192 @@
+//! Turns what the tracer reports of one session into a [`Profile`].
+//!
+//! A ledger runs on a thread of its own, with the credentials of the user whom the output is for.
+//! So a large call tree or a slow disk never keeps the tracer from a waiting client, and what
+//! clients wrote is read without privileges.
+
+mod account;
+mod names;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::sync::Arc;
+
+use ktau_common::accounting::Repair;
+use ktau_common::slot::Reading;
+use ktau_common::task::Handle;
+use ktau_core::Key;
+use ktau_core::engine::{Harvest, Loss};
+use ktau_core::event::Cause;
+use ktau_core::profile::{Profile, Run, Thread};
+use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
+
+use self::account::Account;
+use self::names::Names;
+
+const MAX_WARNINGS: usize = 1000;
+const WARNINGS_DROPPED: &str = "warnings_dropped";
+pub const THREADS_NOT_RECORDED: &str = "threads_not_recorded";
+
+/// The part of a thread's life that it spent in one slot.
+#[derive(Clone, Default)]
+pub struct Stretch {
+    /// On the kernel's clock.
+    pub since_ns: u64,
+    /// Without `own_ns`, which the client spent talking to the daemon.
+    pub wall_ns: u64,
+    pub own_ns: u64,
+    pub events: Vec<(Key, Reading)>,
+    /// The memory in which the client kept its call tree meanwhile.
+    pub arena: Option<Arc<File>>,
+}
+
+/// A thread as it is now, or was at its end.
+pub struct Sighting {
+    pub handle: Handle,
+    pub place: Place,
+    /// All but its costs.
+    pub thread: Thread,
+    pub stretch: Stretch,
+}
+
+/// Why a profile is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Periodic,
+    Requested,
+    Final,
+}
+
+pub struct Snapshot {
+    pub occasion: Occasion,
+    pub live: Vec<Sighting>,
+    pub duration_ns: u64,
+    pub steal_ns: Option<u64>,
+    /// The totals so far of losses that belong to no one thread.
+    pub losses: Vec<(&'static str, u64)>,
+}
+
+pub enum Entry {
+    /// A child process starts with all that its parent thread had.
+    Inherited {
+        child: Handle,
+        parent: Handle,
+    },
+    Moved(Handle, Stretch),
+    Ended(Box<Sighting>),
+    Culprit(u32, Cause),
+    Warning(String),
+    Loss(&'static str),
+    Snapshot(Snapshot),
+}
+
+pub struct Ledger {
+    run: Run,
+    /// The start of the run on the kernel's clock.
+    started_ns: u64,
+    ranks_elsewhere: bool,
+    names: Names,
+    accounts: HashMap<Handle, Account>,
+    finished: Roster,
+    findings: Findings,
+}
+
+/// Losses and warnings that are no one thread's.
+#[derive(Clone, Default)]
+struct Findings {
+    losses: BTreeMap<String, u64>,
+    warnings: BTreeSet<String>,
+}
+
+impl Findings {
+    fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.insert(warning);
+        } else if !self.warnings.contains(&warning) {
+            roster::add_counts(&mut self.losses, [(WARNINGS_DROPPED, 1)]);
+        }
+    }
+}
+
+impl Ledger {
+    /// `ranks_elsewhere` says that other collectors write ranks of the same job.
+    pub fn new(run: Run, started_ns: u64, ranks_elsewhere: bool) -> Self {
+        let known = (Repair::ALL.map(|(_, name)| name).into_iter())
+            .chain(Loss::ALL.map(|(_, name)| name))
+            .chain([Harvest::DAMAGED, WARNINGS_DROPPED, THREADS_NOT_RECORDED]);
+        let losses = known.map(|name| (name.to_owned(), 0)).collect();
+        Self {
+            names: Names::new(run.measured),
+            run,
+            started_ns,
+            ranks_elsewhere,
+            accounts: HashMap::new(),
+            finished: Roster::default(),
+            findings: Findings { losses, warnings: BTreeSet::new() },
+        }
+    }
+
+    /// A snapshot gives a profile.
+    pub fn enter(&mut self, entry: Entry) -> Option<(Occasion, Profile)> {
+        match entry {
+            Entry::Inherited { child, parent } => {
+                let account =
+                    self.accounts.get(&parent).map(Account::inherited).unwrap_or_default();
+                self.accounts.insert(child, account);
+            }
+            Entry::Moved(handle, stretch) => {
+                let mut account = self.accounts.remove(&handle).unwrap_or_default();
+                self.book(&mut account, stretch);
+                self.accounts.insert(handle, account);
+            }
+            Entry::Ended(sighting) => {
+                let account = self.accounts.remove(&sighting.handle).unwrap_or_default();
+                let (place, thread) = self.settle(account, *sighting);
+                self.finished.add(place, thread, self.run.slowest as usize);
+            }
+            Entry::Culprit(id, cause) => self.names.add_culprit(id, cause),
+            Entry::Warning(warning) => self.findings.warn(warning),
+            Entry::Loss(name) => roster::add_counts(&mut self.findings.losses, [(name, 1)]),
+            Entry::Snapshot(snapshot) => return Some((snapshot.occasion, self.profile(snapshot))),
+        }
+        None
+    }
+
+    fn book(&mut self, account: &mut Account, stretch: Stretch) {
+        let since_ns = stretch.since_ns.saturating_sub(self.started_ns);
+        let since = (since_ns, self.run.started_unix_ns + since_ns);
+        for warning in account.book(stretch, since, &mut self.names, self.run.slowest as usize) {
+            self.findings.warn(warning);
+        }
+    }
+
+    fn settle(&mut self, mut account: Account, sighting: Sighting) -> (Place, Thread) {
+        self.book(&mut account, sighting.stretch);
+        (sighting.place, account.settle(sighting.thread))
+    }
+
+    fn profile(&mut self, snapshot: Snapshot) -> Profile {
+        let live = snapshot.live.into_iter().map(|sighting| {
+            let account = self.accounts.get(&sighting.handle).cloned().unwrap_or_default();
+            self.settle(account, sighting)
+        });
+        let live = live.collect();
+        let threads = self.finished.threads(live, self.ranks_elsewhere);
+        let Findings { mut losses, warnings } = self.findings.clone();
+        roster::add_counts(&mut losses, snapshot.losses);
+        roster::add_counts(&mut losses, [(THREADS_FOLDED, self.finished.folded())]);
+        threads.iter().for_each(|thread| roster::add_counts(&mut losses, thread.losses.clone()));
+        Profile {
+            run: Run {
+                duration_ns: snapshot.duration_ns,
+                steal_ns: snapshot.steal_ns,
+                finished: snapshot.occasion == Occasion::Final,
+                ..self.run.clone()
+            },
+            losses,
+            warnings: warnings.into_iter().collect(),
+            events: self.names.table().clone(),
+            threads,
+        }
+    }
+}

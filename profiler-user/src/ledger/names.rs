@@ -1,0 +1,124 @@
+//! Names the kernel's keys.
+
+use std::collections::HashMap;
+
+use ktau_common::key::culprit;
+use ktau_common::task::KERNEL_WORK;
+use ktau_core::event::{Cause, Event, EventId, EventTable};
+use ktau_core::{Class, Group, GroupSet, Key, Kind, text};
+
+use crate::kernel::arch;
+
+/// Bounds the names that clients can make the daemon keep.
+const MAX_KEYS: usize = 1 << 18;
+
+const SOFTIRQS: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
+    STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+
+pub struct Names {
+    measured: GroupSet,
+    table: EventTable,
+    ids: HashMap<Key, EventId>,
+    culprits: HashMap<u32, Cause>,
+}
+
+impl Names {
+    pub fn new(measured: GroupSet) -> Self {
+        Self {
+            measured,
+            table: EventTable::default(),
+            ids: HashMap::new(),
+            culprits: HashMap::new(),
+        }
+    }
+
+    pub fn table(&self) -> &EventTable {
+        &self.table
+    }
+
+    pub fn add_culprit(&mut self, id: u32, cause: Cause) {
+        self.culprits.insert(id, cause);
+        // A client may have met the id before its name arrived.
+        for kind in [Kind::RunQueue, Kind::Preempted] {
+            self.ids.remove(&Key::new(kind, id));
+        }
+    }
+
+    pub fn of_kernel(&mut self, key: Key) -> Option<EventId> {
+        if let Some(&id) = self.ids.get(&key) {
+            return Some(id);
+        }
+        let id = self.table.intern(self.event(key)?);
+        self.ids.insert(key, id);
+        Some(id)
+    }
+
+    /// For a key that a client may have made up.
+    pub fn of_client(&mut self, key: Key) -> Option<EventId> {
+        if self.ids.len() < MAX_KEYS { self.of_kernel(key) } else { self.ids.get(&key).copied() }
+    }
+
+    fn event(&self, mut key: Key) -> Option<Event> {
+        // Time must not land in a group that is reported as not measured.
+        if key.is(Kind::SignalReturn) && !self.measured.contains(Group::Signal) {
+            return Event::new(key.with_kind(Kind::Syscall), "rt_sigreturn", Cause::Unnamed);
+        }
+        if key.class() != Class::Plain && !self.measured.contains(Group::Tcp) {
+            key = key.with_class(Class::Socket);
+        }
+        let cause = match (key.kind()?, key.id()) {
+            (Kind::Blocked, 1..Key::OTHER) => match Key::from_routine(key.id()) {
+                fault if fault.is(Kind::MinorFault) => Cause::Routine("page_fault".to_owned()),
+                inside => Cause::Routine(name(inside)?),
+            },
+            (Kind::RunQueue | Kind::Preempted, culprit::IDLE) => Cause::Idle,
+            (Kind::RunQueue | Kind::Preempted, culprit::THROTTLED) => Cause::Throttled,
+            (Kind::RunQueue | Kind::Preempted, id) => {
+                self.culprits.get(&id).cloned().unwrap_or_default()
+            }
+            _ => Cause::Unnamed,
+        };
+        Event::new(key, name(key)?, cause)
+    }
+}
+
+fn name(key: Key) -> Option<String> {
+    let id = key.id();
+    let known = |name: Option<&str>, prefix: &str| {
+        name.map_or_else(|| format!("{prefix}_{id}"), str::to_owned)
+    };
+    Some(match key.kind()? {
+        Kind::Blocked => "blocked".to_owned(),
+        Kind::RunQueue => "runqueue".to_owned(),
+        Kind::Preempted => "preempted".to_owned(),
+        Kind::MinorFault => "minor_fault".to_owned(),
+        Kind::MajorFault => "major_fault".to_owned(),
+        Kind::Packet => "receive".to_owned(),
+        Kind::Counter => return None,
+        _ if id == Key::OTHER => "[other]".to_owned(),
+        Kind::Syscall if id == KERNEL_WORK => "kernel_worker".to_owned(),
+        Kind::Syscall => known(arch::syscall_name(id, false), "syscall"),
+        Kind::CompatSyscall => known(arch::syscall_name(id, true), "syscall"),
+        Kind::Softirq => known(SOFTIRQS.get(id as usize).copied(), "softirq"),
+        Kind::Vector => known(
+            arch::VECTORS.iter().find(|&&(vector, _)| vector == id).map(|&(_, name)| name),
+            "vector",
+        ),
+        Kind::DeviceIrq => {
+            let handlers =
+                std::fs::read(format!("/sys/kernel/irq/{id}/actions")).unwrap_or_default();
+            let handlers = text::from_bytes(handlers.trim_ascii());
+            known(Some(handlers.as_str()).filter(|name| !name.is_empty()), "irq")
+        }
+        Kind::Signal | Kind::SignalReturn => {
+            match id.checked_sub(1).map(|index| SIGNALS.split(' ').nth(index as usize)) {
+                Some(Some(name)) => format!("SIG{name}"),
+                Some(None) => format!("SIG{id}"),
+                // The handler began before the thread was followed.
+                None => "[unknown signal]".to_owned(),
+            }
+        }
+    })
+}

@@ -1,0 +1,313 @@
+//! One run: launch or attach, follow, and write the profile.
+
+use std::os::fd::OwnedFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ktau_common::task::option;
+use ktau_core::clock::kernel_ns;
+use ktau_core::output::Existing;
+use ktau_core::profile::Run;
+use ktau_core::tau::TauOptions;
+use ktau_core::{job, summary, text, units};
+use rustix::process::{Pid, PidfdFlags};
+use tokio::io::unix::AsyncFd;
+
+use crate::attend::{self, Attendant};
+use crate::calibrate::{self, Untraced};
+use crate::child::Child;
+use crate::cli::{OnFork, ProfileArgs};
+use crate::kernel::{Kernel, Needs, host};
+use crate::ledger::{Entry, Ledger, Occasion};
+use crate::signals::{self, Signal};
+use crate::target::Target;
+use crate::tracer::{SessionId, Settings, Targets, Tracer};
+use crate::user::User;
+use crate::writer::{Destination, Writer};
+use crate::{FAILURE, say};
+
+const DEFAULT_DIRECTORY: &str = "ktau-out";
+/// How often a cgroup's members are listed, for those that the eBPF programs cannot see come in.
+const CGROUP_POLL: Duration = Duration::from_millis(500);
+/// Their ranks may be too short-lived to have their environment read at leisure.
+const MPI_LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
+
+struct Profiling {
+    tracer: Tracer,
+    session: SessionId,
+    writer: Writer,
+    destination: Destination,
+}
+
+/// Returns the status to exit with.
+pub fn run(args: &ProfileArgs) -> Result<u8> {
+    host::require()?;
+    let user = User::invoking();
+    let target = Target::find(args, user.as_ref())?;
+    let signals = signals::block()?;
+    attend::take_liberties();
+
+    let (destination, existing) = destination(args, user);
+    destination.prepare(existing)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let profiling = Profiling::begin(args, &target, destination.clone())
+            .inspect_err(|_| destination.release())?;
+        let signals = attend::watch(signals)?;
+        match target {
+            Target::Command(child) => launch(profiling, child, args, &signals).await,
+            target => attach(profiling, target, args, &signals).await,
+        }
+    })
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+fn destination(args: &ProfileArgs, user: Option<User>) -> (Destination, Existing) {
+    let named = args
+        .output
+        .clone()
+        .or(std::env::var_os("PROFILEDIR").filter(|name| !name.is_empty()).map(PathBuf::from));
+    let existing = match &named {
+        _ if args.overwrite => Existing::Overwrite,
+        Some(_) => Existing::Refuse,
+        None => Existing::MoveAside,
+    };
+    let own_id = || format!("{:x}-{}", kernel_ns(libc::CLOCK_REALTIME), std::process::id());
+    let callpath_depth = variable("TAU_CALLPATH_DEPTH").and_then(|depth| depth.trim().parse().ok());
+    let destination = Destination {
+        directory: named.unwrap_or(DEFAULT_DIRECTORY.into()),
+        run_id: job::id(variable).unwrap_or_else(own_id),
+        tau: TauOptions { layout: args.layout, callpath_depth },
+        user,
+    };
+    (destination, existing)
+}
+
+fn settings(args: &ProfileArgs, user: Option<&User>) -> Settings {
+    let program = args
+        .command
+        .first()
+        .and_then(|program| std::path::Path::new(program).file_name()?.to_str());
+    let launches_ranks =
+        program.is_some_and(|name| MPI_LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)));
+    let options = [
+        (!args.no_follow || args.all || args.cgroup.is_some(), option::FOLLOW),
+        (args.on_fork == OnFork::Include, option::INCLUDE),
+        // The command runs as the user, who can read the output.
+        (user.is_some() && !args.command.is_empty(), option::GUARDED),
+        (launches_ranks, option::PROMPT),
+    ];
+    Settings {
+        options: options.into_iter().filter(|&(wanted, _)| wanted).map(|(_, bit)| bit).sum(),
+        slowest: args.slowest,
+        takes_clients: !args.all,
+        names_only_of: None,
+    }
+}
+
+impl Profiling {
+    fn begin(args: &ProfileArgs, target: &Target, destination: Destination) -> Result<Self> {
+        let untraced = Untraced::measure();
+        let mut tracer = Tracer::new(Kernel::load(&Needs {
+            stream: false,
+            cgroup: target.cgroup_descriptor(),
+        })?)?;
+        let calibration = calibrate::measure(&mut tracer, &untraced);
+        let run = Run {
+            id: destination.run_id.clone(),
+            host: host::name(),
+            kernel_release: host::kernel_release(),
+            command: target.describe(args),
+            started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
+            measured: tracer.kernel.coverage.measured,
+            calibration: calibration.as_ref().ok().copied(),
+            slowest: args.slowest,
+            ..Run::default()
+        };
+        let ledger = Ledger::new(run, tracer.kernel.now_ns(), job::rank(variable).is_some());
+        let writer = Writer::start(ledger, destination.clone())?;
+        let uncalibrated = calibration
+            .err()
+            .map(|error| format!("the estimates are unknown, since calibration failed: {error:#}"));
+        for warning in tracer.kernel.coverage.gaps.iter().cloned().chain(uncalibrated) {
+            let _ = writer.entries.send(Entry::Warning(warning));
+        }
+        let session =
+            tracer.begin(settings(args, destination.user.as_ref()), writer.entries.clone())?;
+        Ok(Self { tracer, session, writer, destination })
+    }
+
+    /// Serves the tracer until `ended` is done, the time is up, or `on_signal` says to stop.
+    async fn follow(
+        &mut self,
+        args: &ProfileArgs,
+        signals: &AsyncFd<OwnedFd>,
+        ended: impl Future<Output = ()>,
+        mut on_signal: impl FnMut(Signal) -> bool,
+        mut on_tick: impl FnMut(&mut Self) -> Result<bool>,
+    ) -> Result<()> {
+        let mut attendant = Attendant::new(&self.tracer)?;
+        let time_up = tokio::time::sleep(args.duration.unwrap_or(Duration::MAX));
+        let mut next_snapshot = Instant::now() + args.interval;
+        tokio::pin!(ended, time_up);
+        loop {
+            tokio::select! {
+                () = &mut ended => return Ok(()),
+                () = &mut time_up => return Ok(()),
+                signal = signals::next(signals) => match signal? {
+                    Signal { number: libc::SIGUSR1, .. } => self.tracer.snapshot(self.session, Occasion::Requested),
+                    signal if on_signal(signal) => return Ok(()),
+                    _ => {}
+                },
+                () = tokio::time::sleep_until(next_snapshot.into()) => {
+                    if self.writer.claim_periodic() {
+                        self.tracer.snapshot(self.session, Occasion::Periodic);
+                    }
+                    next_snapshot = Instant::now() + args.interval;
+                }
+                () = attendant.wait() => {
+                    attendant.attend(&mut self.tracer);
+                    if on_tick(self)? {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Writes the profile and the summary, and only then takes the programs down.
+    fn finish(mut self) -> Result<()> {
+        self.tracer.end(self.session);
+        let profile = self.writer.finish()?;
+        crate::print(&summary::render(&profile));
+        let directory = text::printable(&self.destination.directory.display().to_string());
+        say!(
+            "wrote {} to {directory}; `ktau report {directory}` shows more",
+            units::counted(profile.threads.len() as u64, "thread")
+        );
+        Ok(())
+    }
+}
+
+async fn launch(
+    mut profiling: Profiling,
+    mut child: Child,
+    args: &ProfileArgs,
+    signals: &AsyncFd<OwnedFd>,
+) -> Result<u8> {
+    let pid = Pid::from_raw(child.pid as i32).context("the command has no pid")?;
+    let exit = attend::watch(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)?;
+    profiling.tracer.adopt(profiling.session, Targets::Launched(child.pid))?;
+    if let Err(error) = child.release(profiling.tracer.door_number().into()) {
+        profiling.destination.release();
+        let (fix, status) = match error.kind() {
+            std::io::ErrorKind::NotFound => ("give its path, as in ./app; sudo replaces PATH", 127),
+            _ => ("check that it is a program that this user may execute", 126),
+        };
+        say!("cannot run {}: {error}: {fix}", text::printable(&args.command[0].to_string_lossy()));
+        return Ok(status);
+    }
+    let pass_on = |signal: Signal| {
+        let got_it_too = signal.from_keyboard
+            && rustix::process::getpgid(Some(pid)) == Ok(rustix::process::getpgrp());
+        if !got_it_too && let Some(signal) = rustix::process::Signal::from_named_raw(signal.number)
+        {
+            let _ = rustix::process::kill_process(pid, signal);
+        }
+        false
+    };
+    let mut has_ended = false;
+    let ended = async { has_ended = exit.readable().await.is_ok() };
+    let followed = profiling.follow(args, signals, ended, pass_on, |_| Ok(false)).await;
+    if has_ended {
+        profiling.tracer.await_end_of(child.pid);
+        if let count @ 1.. = profiling.tracer.pids(profiling.session).len() {
+            let warning = format!(
+                "{count} of the command's processes outlived it, and are profiled up to its end"
+            );
+            let _ = profiling.writer.entries.send(Entry::Warning(warning));
+        }
+    }
+    let written = followed.and(profiling.finish()).inspect_err(|error| say!("{error:#}"));
+    // After --duration or a failure, the command goes on without the profiler.
+    loop {
+        tokio::select! {
+            _ = exit.readable() => break,
+            signal = signals::next(signals) => match signal? {
+                Signal { number: libc::SIGUSR1, .. } => {}
+                signal => { pass_on(signal); }
+            },
+        }
+    }
+    Ok(match child.wait()? {
+        0 if written.is_err() => FAILURE,
+        status => status,
+    })
+}
+
+async fn attach(
+    mut profiling: Profiling,
+    target: Target,
+    args: &ProfileArgs,
+    signals: &AsyncFd<OwnedFd>,
+) -> Result<u8> {
+    let session = profiling.session;
+    let (mut exits, mut cgroup) = (Vec::new(), None);
+    match target {
+        Target::Processes(processes) => {
+            profiling.tracer.adopt(session, Targets::Running(&args.pid))?;
+            for (pid, exit) in processes {
+                exits.push(attend::watch(exit)?);
+                let is_followed = profiling.tracer.follower_of(pid).is_some();
+                if !is_followed {
+                    profiling.destination.release();
+                }
+                ensure!(is_followed, "process {pid} has ended, so there is nothing to attach to");
+            }
+        }
+        Target::Cgroup(found) => {
+            profiling
+                .tracer
+                .adopt(session, Targets::Running(&found.members().unwrap_or_default()))?;
+            profiling.tracer.kernel.control().watch_cgroup.set(1);
+            cgroup = Some((found, Instant::now()));
+        }
+        _ => profiling.tracer.adopt(session, Targets::Everything)?,
+    }
+    let count = profiling.tracer.pids(session).len();
+    say!(
+        "attached to {count} process{}; Ctrl-C ends the profile",
+        if count == 1 { "" } else { "es" }
+    );
+
+    let mut have_ended = false;
+    let ended = async {
+        if exits.is_empty() {
+            std::future::pending::<()>().await;
+        }
+        for exit in &exits {
+            let _ = exit.readable().await;
+        }
+        have_ended = true;
+    };
+    let poll_cgroup = |profiling: &mut Profiling| {
+        let Some((cgroup, polled)) =
+            cgroup.as_mut().filter(|(_, polled)| polled.elapsed() >= CGROUP_POLL)
+        else {
+            return Ok(false);
+        };
+        *polled = Instant::now();
+        let Some(mut members) = cgroup.members() else { return Ok(true) };
+        members.retain(|&pid| profiling.tracer.follower_of(pid).is_none());
+        profiling.tracer.adopt(session, Targets::Running(&members)).map(|()| false)
+    };
+    let followed = profiling.follow(args, signals, ended, |_| true, poll_cgroup).await;
+    if have_ended {
+        args.pid.iter().for_each(|&pid| profiling.tracer.await_end_of(pid));
+    }
+    profiling.finish().and(followed).map(|()| 0)
+}

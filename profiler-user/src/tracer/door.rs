@@ -1,0 +1,80 @@
+//! The abstract sockets at which starting programs ask whether they are followed, and which tell
+//! other daemons that a session is alive.
+
+use std::io::{self, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
+
+use anyhow::{Context, Result};
+use ktau_common::protocol::{DOOR_PREFIX, Ticket};
+
+/// Clients try only the first few doors, but a launched command is told which one is its daemon's.
+const LAST_DOOR: u32 = 1 << 16;
+
+pub struct Door {
+    pub number: u32,
+    pub listener: UnixListener,
+}
+
+/// A process that has asked, and waits for the answer.
+pub struct Caller {
+    pub pid: u32,
+    stream: UnixStream,
+}
+
+impl Door {
+    pub fn open() -> Result<Self> {
+        let bind = |number: u32| {
+            let address = SocketAddr::from_abstract_name(format!("{DOOR_PREFIX}{number}")).ok()?;
+            Some(Self { number, listener: UnixListener::bind_addr(&address).ok()? })
+        };
+        let door = (0..LAST_DOOR)
+            .find_map(bind)
+            .context("cannot listen on a Unix socket for linked programs")?;
+        door.listener.set_nonblocking(true)?;
+        Ok(door)
+    }
+
+    pub fn next_caller(&self) -> io::Result<Caller> {
+        let (stream, _) = self.listener.accept()?;
+        // A caller that this daemon's PID namespace cannot see has no pid.
+        let pid = rustix::net::sockopt::socket_peercred(&stream)
+            .map_or(0, |peer| peer.pid.as_raw_nonzero().get());
+        Ok(Caller { pid: pid as u32, stream })
+    }
+}
+
+impl Caller {
+    /// Dropping the caller instead is a no.
+    pub fn admit(mut self, ticket: Ticket) {
+        // A new socket has room for this.
+        let _ = self.stream.write_all(&ticket.0.to_ne_bytes());
+    }
+}
+
+/// A session's number, which no other living session has.
+pub struct Token {
+    pub number: u32,
+    _claim: UnixDatagram,
+}
+
+impl Token {
+    pub fn new() -> Result<Self> {
+        let mut random = [0; 4];
+        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+        let first = u32::from_ne_bytes(random).clamp(Ticket::FIRST_TOKEN, u32::MAX - 100);
+        (first..first + 100)
+            .find_map(|number| Self::claim(number).ok())
+            .context("cannot bind a Unix socket")
+    }
+
+    /// False once the daemon that had this number has gone, however it ended.
+    pub fn is_alive(number: u32) -> bool {
+        Self::claim(number).is_err()
+    }
+
+    fn claim(number: u32) -> io::Result<Self> {
+        let address = SocketAddr::from_abstract_name(format!("ktau/1/session/{number}"))?;
+        Ok(Self { number, _claim: UnixDatagram::bind_addr(&address)? })
+    }
+}

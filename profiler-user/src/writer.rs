@@ -1,0 +1,132 @@
+//! The thread that keeps a session's ledger and writes its output directory, as the user.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use ktau_core::output::{self, Existing};
+use ktau_core::profile::Profile;
+use ktau_core::tau::TauOptions;
+
+use crate::ledger::{Entry, Ledger, Occasion};
+use crate::say;
+use crate::user::User;
+
+/// With more threads than this, a periodic snapshot is the record alone, which `ktau` reads.
+const PERIODIC_TAU_THREADS: usize = 256;
+/// Periodic snapshots take at most one part in this many of a core.
+const REST_PER_WORK: u32 = 20;
+
+#[derive(Clone)]
+pub struct Destination {
+    pub directory: PathBuf,
+    pub run_id: String,
+    pub tau: TauOptions,
+    pub user: Option<User>,
+}
+
+pub struct Writer {
+    pub entries: Sender<Entry>,
+    /// Set while a periodic snapshot would only queue up behind the last one.
+    busy: Arc<AtomicBool>,
+    thread: JoinHandle<Result<Profile>>,
+}
+
+impl Destination {
+    pub fn prepare(&self, existing: Existing) -> Result<()> {
+        self.as_user(|| Ok(output::prepare(&self.directory, &self.run_id, existing)?))
+    }
+
+    /// For a run that never began.
+    pub fn release(&self) {
+        let _ = self.as_user(|| Ok(output::release(&self.directory, &self.run_id)));
+    }
+
+    /// Runs `work` on a thread with the user's credentials.
+    pub fn as_user<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        std::thread::scope(|scope| scope.spawn(|| self.act_as_user().and_then(|()| work())).join())
+            .map_err(|_| anyhow!("the output thread failed"))?
+    }
+
+    fn act_as_user(&self) -> Result<()> {
+        self.user
+            .as_ref()
+            .map_or(Ok(()), User::act_as)
+            .context("cannot act as the user who ran sudo")
+    }
+
+    fn write(&self, profile: &Profile, occasion: Occasion) -> Result<()> {
+        let collector =
+            format!("{}-{}-{}", profile.run.host, std::process::id(), profile.run.started_unix_ns);
+        output::write_record(&self.directory, &collector, profile)?;
+        if occasion != Occasion::Periodic || profile.threads.len() <= PERIODIC_TAU_THREADS {
+            output::write_tau(&self.directory, profile, &self.tau)?;
+        }
+        Ok(())
+    }
+}
+
+impl Writer {
+    pub fn start(ledger: Ledger, destination: Destination) -> Result<Self> {
+        let (entries, received) = mpsc::channel();
+        let busy = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&busy);
+        let thread = std::thread::Builder::new().name("ktaud-ledger".to_owned());
+        let thread = thread.spawn(move || keep(ledger, &received, &destination, &flag))?;
+        Ok(Self { entries, busy, thread })
+    }
+
+    /// True if a periodic snapshot may be sent now, which the caller must then do.
+    pub fn claim_periodic(&self) -> bool {
+        !self.busy.swap(true, Ordering::Relaxed)
+    }
+
+    /// Waits until the final snapshot is written.
+    pub fn finish(self) -> Result<Profile> {
+        drop(self.entries);
+        self.thread.join().map_err(|_| anyhow!("the output thread failed"))?
+    }
+}
+
+fn keep(
+    mut ledger: Ledger,
+    entries: &Receiver<Entry>,
+    destination: &Destination,
+    busy: &AtomicBool,
+) -> Result<Profile> {
+    // The tracer's raised priority is for waiting clients. This work can wait for the program.
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 0);
+    destination.act_as_user()?;
+    let (mut rest_until, mut last_failure) = (Instant::now(), String::new());
+    for entry in entries {
+        let is_periodic =
+            matches!(&entry, Entry::Snapshot(snapshot) if snapshot.occasion == Occasion::Periodic);
+        let started = Instant::now();
+        if !(is_periodic && started < rest_until)
+            && let Some((occasion, profile)) = ledger.enter(entry)
+        {
+            let written = destination.write(&profile, occasion);
+            rest_until = Instant::now() + started.elapsed() * REST_PER_WORK;
+            match (occasion, written) {
+                (Occasion::Final, written) => return written.map(|()| profile),
+                (Occasion::Requested, Ok(())) => {
+                    say!("wrote a snapshot to {}", destination.directory.display())
+                }
+                (Occasion::Periodic, Ok(())) => last_failure.clear(),
+                (_, Err(error)) if is_periodic && error.to_string() == last_failure => {}
+                (_, Err(error)) => {
+                    say!("{error:#}. The last snapshot stays as it was, and profiling goes on");
+                    last_failure = error.to_string();
+                }
+            }
+        }
+        if is_periodic {
+            busy.store(false, Ordering::Relaxed);
+        }
+    }
+    Err(anyhow!("the run ended without a profile"))
+}
