@@ -21,6 +21,10 @@ const LEAST_DEVIATIONS: f32 = 5.0;
 /// and by this part of a median rank's whole time.
 const LEAST_PART_OF_RUN: f32 = 0.005;
 
+/// Time that a culprit took ranks this much higher than other excess, which is often only the
+/// time spent waiting for the culprit's victim.
+const CULPRIT_WEIGHT: u64 = 10;
+
 /// User time, then the exclusive time of each of [`Group::PARTS`].
 const PARTS: usize = 1 + Group::PARTS.len();
 
@@ -96,7 +100,7 @@ pub struct Ranks {
     pub ranks: Vec<Rank>,
     /// Most time first.
     pub spreads: Vec<Spread>,
-    /// Those with a culprit first, since the others may only be waiting for them.
+    /// The most telling first.
     pub outliers: Vec<Outlier>,
 }
 
@@ -139,9 +143,9 @@ impl RanksBuilder {
         }
     }
 
-    /// Ranks that share a CPU preempt each other, which is not noise from outside.
+    /// Ranks and threads that share a CPU preempt each other, which is not noise from outside.
     fn worst_outsider(&self, cost: &Cost, events: &EventTable, thread: &Thread) -> (EventId, f32) {
-        let sibling = |event: &Event| matches!(&event.cause, Cause::Task { name, .. } if *name == thread.name);
+        let sibling = |event: &Event| matches!(&event.cause, Cause::Task { name, pid } if *name == thread.name || *pid == thread.pid);
         let mut taken: BTreeMap<EventId, f32> = BTreeMap::new();
         for &(id, amount) in cost.events() {
             if let Some(&Some(culprit)) = self.culprit_of_event.get(id as usize)
@@ -174,7 +178,8 @@ impl RanksBuilder {
         }
         result.spreads.sort_by(|a, b| (b.most.0, &a.function).cmp(&(a.most.0, &b.function)));
         result.outliers.sort_by_cached_key(|outlier| {
-            let weight = (outlier.culprit.as_ref().map(|culprit| culprit.1), outlier.excess_ns());
+            let taken_ns = outlier.culprit.as_ref().map_or(0, |culprit| culprit.1);
+            let weight = outlier.excess_ns().max(taken_ns.saturating_mul(CULPRIT_WEIGHT));
             (std::cmp::Reverse(weight), outlier.rank.node, outlier.function.clone())
         });
         self.ranks.retain(compared);

@@ -45,6 +45,12 @@ impl Sink {
         })
     }
 
+    /// For a table or a list.
+    pub fn label(&self) -> String {
+        let phrase = self.to_string();
+        phrase.strip_prefix("the ").or(phrase.strip_prefix("being ")).unwrap_or(&phrase).to_owned()
+    }
+
     /// Whether it was done to the program, rather than by it.
     pub fn is_interference(&self) -> bool {
         matches!(self, Self::CpuWait | Self::Throttled | Self::Interrupt(_) | Self::Softirq(_))

@@ -229,7 +229,7 @@ fn a_diff_names_the_function_and_the_group() {
     let mut page = Page::new(Style::default());
     text::diff::write(&mut page, &diff, &Order::default());
     let text = squeezed(&page.take());
-    let rows = "0 > 1 - 9.00 ms +9.00 ms SCHED +9.00 ms sync [new]\n20 > 0 700 us - -700 us -100.0% TCP -400 us reply [gone]\n";
+    let rows = "0 → 1 - 9.00 ms +9.00 ms SCHED +9.00 ms sync [new]\n20 → 0 700 us - -700 us -100.0% TCP -400 us reply [gone]\n";
     assert!(text.contains(rows) && !text.contains("main\n"), "{text}");
 }
 

@@ -1,8 +1,5 @@
 //! Planted faults: `ktau report --tail` names each, and `ktau check` catches what it should.
 
-use std::fs;
-use std::process::Command;
-
 use ktau_tests::{Finished, Lab, Process, Run, ktau, lab, require, workload};
 
 fn serve(lab: &Lab, arguments: &[&str]) -> Run {
@@ -26,7 +23,8 @@ fn assert_blames(run: &Run, cause: &str) {
 
 #[test]
 fn a_sound_server_is_not_blamed_and_meets_its_budget() {
-    let run = serve(&lab!(), &["sound"]);
+    let lab = lab!();
+    let run = serve(&lab, &["sound"]);
     let text = ask(&run, "report --tail handle").success().stdout;
     assert!(text.contains("Nothing stands out"), "{text}");
     ask(&run, "check --function handle --max syscalls/call=2 --max signals=0").success();
@@ -34,7 +32,8 @@ fn a_sound_server_is_not_blamed_and_meets_its_budget() {
 
 #[test]
 fn a_cpu_hog_is_named() {
-    let run = serve(&lab!(), &["cpu_hog"]);
+    let lab = lab!();
+    let run = serve(&lab, &["cpu_hog"]);
     assert_blames(&run, "behind hog");
     let text = ask(&run, "report --noise --filter handle").success().stdout;
     let by_function =
@@ -44,7 +43,8 @@ fn a_cpu_hog_is_named() {
 
 #[test]
 fn a_burst_of_page_faults_is_named() {
-    let run = serve(&lab!(), &["page_faults"]);
+    let lab = lab!();
+    let run = serve(&lab, &["page_faults"]);
     assert_blames(&run, "minor page faults");
     let over = ask(&run, "check --function handle --max faults=0");
     assert!(over.status == 1 && over.stdout.contains("minor_fault 16,0"), "{over:#?}");
@@ -73,19 +73,21 @@ fn slow_user_code_is_named() {
     assert_blames(&serve(&lab!(), &["user_code"]), "user code");
 }
 
-#[test]
-#[ignore = "runs in the guests of `cargo xtask test --all`"]
-fn cgroup_throttling_is_named() {
-    assert!(ktau_tests::in_guest(), "only `cargo xtask test --all` may run this test");
-    let lab = lab!();
-    let (root, group) = (lab.path("cgroups"), lab.path("cgroups/throttled"));
-    fs::create_dir(&root).unwrap();
-    Process::run(Command::new("mount").args(["-t", "cgroup2", "none", &root])).success();
-    fs::write(format!("{root}/cgroup.subtree_control"), "+cpu").unwrap();
-    fs::create_dir(&group).unwrap();
-    fs::write(format!("{group}/cpu.max"), "10000 200000").unwrap();
-    let run = serve(&lab, &["throttled", &group]);
-    fs::remove_dir(group).unwrap();
-    Process::run(Command::new("umount").arg(root)).success();
-    assert_blames(&run, "cgroup throttling");
+mod guest {
+    use std::fs;
+
+    use ktau_tests::{in_guest, lab};
+
+    #[test]
+    #[ignore = "runs in the guests of `cargo xtask test --all`"]
+    fn cgroup_throttling_is_named() {
+        assert!(in_guest(), "only `cargo xtask test --all` may run this test");
+        let (lab, group) = (lab!(), "/sys/fs/cgroup/throttled");
+        fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+cpu").unwrap();
+        fs::create_dir(group).unwrap();
+        fs::write(format!("{group}/cpu.max"), "10000 200000").unwrap();
+        let run = super::serve(&lab, &["throttled", group]);
+        fs::remove_dir(group).unwrap();
+        super::assert_blames(&run, "cgroup throttling");
+    }
 }

@@ -44,7 +44,6 @@ static void call_helper(void) { CHECK(sem_post(&wanted) == 0); }
 
 static void *hog(void *unused) {
     name_thread("hog");
-    take_priority(2);
     while (sem_wait(&wanted) == 0) {
         spin();
         CHECK(sem_post(&done) == 0);
@@ -59,6 +58,8 @@ static void yield_to_hog(void) {
 
 static void cpu_hog(void) {
     pin();
+    // The hog inherits this, and the server then steps down.
+    take_priority(2);
     start_thread(hog, 0);
     serve(nothing, yield_to_hog);
 }
@@ -94,7 +95,7 @@ static void page_faults(void) { serve(map_pages, touch_pages); }
 static int file;
 
 static void write_file(void) {
-    static char block[1 << 20];
+    static char block[4 << 20];
     CHECK(write(file, block, sizeof block) == sizeof block);
 }
 

@@ -122,7 +122,7 @@ fn change(calls: Option<[u64; 2]>, [before_ns, after_ns]: [u64; 2]) -> Vec<Strin
     let calls = match calls {
         None => String::new(),
         Some([before, after]) if before == after => count(before),
-        Some([before, after]) => format!("{} > {}", count(before), count(after)),
+        Some([before, after]) => format!("{} → {}", count(before), count(after)),
     };
     let relative = match before_ns.abs_diff(after_ns) {
         _ if before_ns == 0 || before_ns == after_ns => String::new(),

@@ -169,11 +169,11 @@ impl Report<'_> {
     fn breakdown(self, cost: &Cost) -> String {
         let kernel = ranked(cost, &self.profile.events, |event| match Sink::of(event)? {
             Sink::CpuWait => Some(format!("waiting for a CPU behind {}", culprit(event)?)),
-            sink => Some(sink.to_string()),
+            sink => Some(sink.label()),
         });
         let mut parts: Vec<_> =
             kernel.into_iter().map(|(name, amount)| (amount.exclusive_ns, name)).collect();
-        parts.push((cost.user_ns, Sink::User.to_string()));
+        parts.push((cost.user_ns, Sink::User.label()));
         parts.retain(|&(ns, _)| ns >= cost.wall_ns() / 100);
         parts.sort_by_key(|&(ns, _)| Reverse(ns));
         parts

@@ -101,7 +101,7 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, totals: &Totals) {
     page.paragraph(&line);
 
     let amount = |ns| format!("{} ({})", duration(ns), percent(ns, wall_ns));
-    let mut line = match profile.run.calibration.map(|c| c.estimate(whole, &profile.events)) {
+    let line = match profile.run.calibration.map(|c| c.estimate(whole, &profile.events)) {
         None => "Estimated overhead: unknown".to_owned(),
         Some(estimates) if kernel_measured => format!(
             "Estimated overhead {}; unseen kernel time {}",
@@ -110,10 +110,13 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, totals: &Totals) {
         ),
         Some(estimates) => format!("Estimated overhead {}", amount(estimates.overhead_ns)),
     };
-    if totals.ktau_ns > 0 {
-        line += &format!("; {} of ktau's own work cut out", duration(totals.ktau_ns));
-    }
     page.paragraph(&line);
+    if totals.ktau_ns > wall_ns / 100 {
+        page.paragraph(&format!(
+            "ktau's own slow paths took {}, which is in no figure",
+            duration(totals.ktau_ns)
+        ));
+    }
     thread_notes(totals).iter().for_each(|note| page.paragraph(note));
 }
 

@@ -35,7 +35,7 @@ impl Report<'_> {
             let events = match row.sink {
                 Sink::User => String::new(),
                 _ => format!(
-                    "{} > {}",
+                    "{} → {}",
                     number(round(row.typical_events)),
                     number(round(row.slow_events))
                 ),
@@ -46,7 +46,7 @@ impl Report<'_> {
                 signed(row.typical_ns, row.slow_ns),
                 events,
             ];
-            (cells, row.sink.to_string())
+            (cells, row.sink.label())
         });
         if self.profile.run.measured.contains(Group::Kernel) {
             self.order.table(

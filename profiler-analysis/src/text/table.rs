@@ -65,11 +65,12 @@ impl Page {
 
     /// On a terminal it is wrapped at spaces. In a file it stays one line, for `grep`.
     fn wrapped(&mut self, escape: &str, text: &str) {
-        let mut line = String::new();
+        let (indent, text) = text.split_at(text.len() - text.trim_start_matches(' ').len());
+        let mut line = indent.to_owned();
         for word in text.split_inclusive(' ') {
             let too_long = |width| line.width() + word.trim_end().width() > width;
-            if !line.is_empty() && self.style.width.is_some_and(too_long) {
-                self.line(escape, &std::mem::take(&mut line));
+            if line != indent && self.style.width.is_some_and(too_long) {
+                self.line(escape, &std::mem::replace(&mut line, indent.to_owned()));
             }
             line += word;
         }
