@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use ktau_core::engine::{Site, StackPlace, Stop};
 
 use crate::recorder::Recorder;
-use crate::{beacon, process, scope, sys, thread};
+use crate::{beacon, scope, thread};
 
 /// `struct ktau_site`: remembers the key of a constant name, to spare hashing it.
 #[repr(C)]
@@ -49,7 +49,7 @@ pub unsafe extern "C" fn ktau_stop(name: *const c_char) {
             // SAFETY: as above.
             && let Some(name) = unsafe { checked_name(recorder, name) }
         {
-            recorder.own_work(|engine| engine.leave(Stop::Name(name)));
+            recorder.leave_slowly(Stop::Name(name));
         }
     });
 }
@@ -122,17 +122,7 @@ unsafe fn enter_unremembered(
             }
         });
     }
-    if !recorder.engine.try_enter(described.key) {
-        recorder.own_work(|engine| {
-            let left = engine.calls_left_for(place);
-            // A handler on a stack of its own may stand anywhere.
-            if left > 0 && !process::is_sandboxed() && !sys::is_on_alternate_stack() {
-                (0..left).for_each(|_| engine.unwind());
-            }
-            engine.enter(&described);
-        });
-    }
-    recorder.engine.set_place(place);
+    recorder.enter_slowly(&described, Some(place));
     described.key
 }
 

@@ -19,6 +19,7 @@
 #![warn(missing_docs)]
 
 mod beacon;
+mod diversion;
 mod door;
 mod enrol;
 mod ffi;

@@ -4,6 +4,7 @@ use ktau_common::slot::{CELLS, Reading, Slot};
 use ktau_core::clock::{Clock, Source};
 use ktau_core::engine::{Engine, Loss, Readings, Site, Stop};
 
+use crate::diversion::Diversion;
 use crate::memory::Memory;
 
 /// Under an interrupt storm, what is left over goes to the next boundary.
@@ -12,6 +13,7 @@ const MAX_ATTEMPTS: u32 = 16;
 pub struct Recorder {
     pub engine: Engine<Memory>,
     kernel: KernelReader,
+    pub diversion: Diversion,
 }
 
 /// Reads the clock and the kernel's counters as of one instant.
@@ -31,6 +33,7 @@ impl Recorder {
         Some(Self {
             engine,
             kernel: KernelReader { slot, seen: 0, cells_seen, clock: Clock::new(source, 0) },
+            diversion: Diversion::default(),
         })
     }
 
@@ -65,24 +68,35 @@ impl Recorder {
         if self.kernel.slot.flags.get() != 0 {
             return false;
         }
-        self.kernel.catch_up(&mut self.engine);
-        if self.engine.needs_tidying() {
-            self.own_work(|_| {});
+        if !self.diversion.is_parked() {
+            self.catch_up();
         }
         true
     }
 
     #[inline(always)]
+    pub fn catch_up(&mut self) {
+        self.kernel.catch_up(&mut self.engine);
+        if self.engine.needs_tidying() {
+            self.own_work(|_| {});
+        }
+    }
+
+    pub fn replace_seen(&mut self, generation: u64) -> u64 {
+        std::mem::replace(&mut self.kernel.seen, generation)
+    }
+
+    #[inline(always)]
     pub fn enter(&mut self, site: &Site) {
         if !self.engine.try_enter(site.key) {
-            self.own_work(|engine| engine.enter(site));
+            self.enter_slowly(site, None);
         }
     }
 
     #[inline(always)]
     pub fn leave(&mut self, key: u64) {
         if !self.engine.try_leave(key) {
-            self.own_work(|engine| engine.leave(Stop::Key(key)));
+            self.leave_slowly(Stop::Key(key));
         }
     }
 
@@ -98,9 +112,11 @@ impl Recorder {
     #[cold]
     #[inline(never)]
     pub fn own_work<T>(&mut self, work: impl FnOnce(&mut Engine<Memory>) -> T) -> T {
-        let result = work(&mut self.engine);
-        self.cut();
-        result
+        self.caught_up(|recorder| {
+            let result = work(&mut recorder.engine);
+            recorder.cut();
+            result
+        })
     }
 
     #[inline(never)]

@@ -215,7 +215,9 @@ impl State {
 
     fn take_recorder(&self) -> Option<(ManuallyDrop<Recorder>, Enrolment)> {
         // SAFETY: the gate keeps everybody else out.
-        unsafe { (*self.recorder.get()).take() }.zip(self.enrolment.take())
+        let mut recorder = unsafe { (*self.recorder.get()).take() };
+        recorder.iter_mut().for_each(|recorder| _ = recorder.unpark());
+        recorder.zip(self.enrolment.take())
     }
 
     fn drop_bequest(&self) {

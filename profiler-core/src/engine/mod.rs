@@ -12,6 +12,7 @@ mod arena;
 mod harvest;
 mod jumps;
 mod layout;
+mod parking;
 pub mod site;
 mod slowest;
 
@@ -28,6 +29,7 @@ use self::layout::{
     Entry, FunctionRecord, Head, Header, NodeRecord, Offset, RowRecord, Tag, TallyRecord,
     TextRecord,
 };
+pub use self::parking::Parked;
 pub use self::site::Site;
 use self::site::{NAME_LIMIT, flag};
 use self::slowest::Journal;
