@@ -6,20 +6,22 @@ pub const SYSCALLS: usize = 512;
 /// What the programs must do for a system call, beyond timing it.
 pub mod syscall_trait {
     /// The first argument is a descriptor, which may be a socket.
-    pub const FIRST_FD: u8 = 1;
+    pub const FIRST_FD: u16 = 1;
     /// So is the third.
-    pub const THIRD_FD: u8 = 2;
+    pub const THIRD_FD: u16 = 2;
     /// It always concerns a socket.
-    pub const SOCKET: u8 = 4;
+    pub const SOCKET: u16 = 4;
     /// It returns a new socket.
-    pub const MAKES_SOCKET: u8 = 8;
-    pub const SIGNAL_RETURN: u8 = 16;
+    pub const MAKES_SOCKET: u16 = 8;
+    pub const SIGNAL_RETURN: u16 = 16;
     /// It may install a seccomp filter.
-    pub const SANDBOXES: u8 = 32;
+    pub const SANDBOXES: u16 = 32;
     /// It is `prctl`, which may forbid the cycle counter.
-    pub const PRCTL: u8 = 64;
+    pub const PRCTL: u16 = 64;
     /// It is a uprobe's way into the kernel, and not the program's.
-    pub const PROBE_TRAP: u8 = 128;
+    pub const PROBE_TRAP: u16 = 128;
+    /// It is `mmap`, which may bring a library.
+    pub const MAPS: u16 = 256;
 }
 
 /// Byte offsets of kernel fields, named `structure_field`. An optional one is 0 if it is missing.
@@ -66,6 +68,8 @@ pub struct Offsets {
     pub cfs_rq_rq: u32,
     pub cfs_rq_throttled_time: u32,
     pub rq_curr: u32,
+    pub task_utask: u32,
+    pub uprobe_task_active: u32,
 }
 
 /// Read-only once loaded, so the verifier treats every field as a constant.
@@ -78,7 +82,7 @@ pub struct Config {
     /// A bit for each system call that the client's slow paths make.
     pub client_syscalls: [u64; SYSCALLS / 64],
     /// For the native ABI, then for the 32-bit one.
-    pub syscall_traits: [u8; 2 * SYSCALLS],
+    pub syscall_traits: [u16; 2 * SYSCALLS],
 }
 
 impl Config {

@@ -21,6 +21,8 @@ pub enum What {
     Request,
     /// It came under a seccomp filter that the client cannot trust.
     Sandboxed,
+    /// It has mapped a file's code.
+    MappedCode,
     /// `handle` is a new culprit id. `values` are its name, in two words, and `uid << 32 | pid`.
     Culprit,
 }
@@ -40,7 +42,7 @@ pub struct Notice {
 #[repr(C)]
 pub struct Streamed {
     pub handle: Handle,
-    /// A stay's key, or [`Streamed::PROBE`] or [`Streamed::EXEC`].
+    /// A stay's key, or one of this type's constants.
     pub key: Key,
     /// When the stay ended or the probe was hit.
     pub time_ns: u64,
@@ -52,4 +54,16 @@ pub struct Streamed {
 impl Streamed {
     pub const PROBE: Key = Key(1);
     pub const EXEC: Key = Key(2);
+    /// The thread has made the process whose handle is `values[0]`.
+    pub const FORK: Key = Key(3);
+    /// The probed calls at and below the stack pointer `values[0]` have been left unseen.
+    pub const LEFT: Key = Key(4);
+}
+
+/// Bits of a probe's cookie. The rest of it is the daemon's.
+pub mod cookie {
+    /// A function's call begins here.
+    pub const ENTERS: u64 = 1 << 63;
+    /// A function's call ends here, or may.
+    pub const LEAVES: u64 = 1 << 62;
 }

@@ -30,7 +30,7 @@ pub mod option {
     pub const STREAM: u32 = 4;
     /// Stop at an exec that gains privileges.
     pub const GUARDED: u32 = 8;
-    /// Wake the daemon for every new process and every exec.
+    /// Wake the daemon for every new process, exec and mapping of code.
     pub const PROMPT: u32 = 16;
 }
 
@@ -83,6 +83,14 @@ pub struct HolderIdentity {
     pub name: [u64; 2],
 }
 
+/// An open call of a probed function. A stack pointer of 0 is none.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct ProbedCall {
+    pub stack_pointer: u64,
+    pub return_address: u64,
+}
+
 #[derive(Clone, Default)]
 #[repr(C)]
 pub struct Task {
@@ -100,6 +108,11 @@ pub struct Task {
     /// Its `cfs_rq` when it left the CPU, and how long that had been throttled.
     pub queue: Shared<u64>,
     pub queue_throttled_ns: Shared<u64>,
+
+    /// The innermost first.
+    pub probed_calls: [Shared<ProbedCall>; 6],
+    /// Keeps an interrupt from reading those while they change.
+    pub in_probe: Shared<u32>,
 
     pub handle: Shared<Handle>,
     /// Its place in the table from thread id to handle.

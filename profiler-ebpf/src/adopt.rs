@@ -56,7 +56,10 @@ fn is_wanted(task: KernelTask, control: &Control) -> bool {
     // An exiting task may be past the switch at which it would be seen to end.
     let exiting = task.0.field::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0;
     // Without a slot it waits for the next walk, before which the daemon supplies more.
-    if exiting || !matches!(FREE_SLOTS.peek(), Ok(Some(_))) || task.pid() == control.daemon_pid.get() {
+    if exiting
+        || !matches!(FREE_SLOTS.peek(), Ok(Some(_)))
+        || task.pid() == control.daemon_pid.get()
+    {
         return false;
     }
     if control.adopt_all.get() != 0 {

@@ -4,11 +4,12 @@ use aya_ebpf::macros::perf_event;
 use aya_ebpf::programs::PerfEventContext;
 use ktau_common::key::Kind;
 
+use crate::probe;
 use crate::thread::Thread;
 
 #[perf_event]
 pub fn page_fault(_: PerfEventContext) -> u32 {
-    if let Some(thread) = Thread::current() {
+    if let Some(thread) = faulting() {
         thread.frames().fault_begin(&thread);
     }
     0
@@ -26,8 +27,13 @@ pub fn major_fault(_: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn end(kind: Kind) -> u32 {
-    if let Some(thread) = Thread::current() {
+    if let Some(thread) = faulting() {
         thread.frames().fault_end(&thread, kind);
     }
     0
+}
+
+#[inline(always)]
+fn faulting() -> Option<Thread> {
+    Thread::current().filter(|&thread| !probe::is_stepping(thread))
 }

@@ -4,11 +4,15 @@ use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use ktau_common::key::{Key, Kind};
 
+use crate::probe;
 use crate::thread::Thread;
 
 #[btf_tracepoint(function = "irq_handler_entry")]
 pub fn irq_handler_entry(context: BtfTracePointContext) -> i32 {
-    enter(Key::new(Kind::DeviceIrq, context.arg(0)))
+    if let Some(thread) = Thread::current() {
+        thread.frames().irq_enter(&thread, Key::new(Kind::DeviceIrq, context.arg(0)));
+    }
+    0
 }
 
 #[btf_tracepoint(function = "irq_handler_exit")]
@@ -19,7 +23,11 @@ pub fn irq_handler_exit(context: BtfTracePointContext) -> i32 {
 /// A raw tracepoint, so that one loaded program serves every vector.
 #[raw_tracepoint]
 pub fn vector_entry(context: RawTracePointContext) -> i32 {
-    enter(Key::new(Kind::Vector, context.arg(0)))
+    if let Some(thread) = Thread::current() {
+        probe::check_calls(thread);
+        thread.frames().irq_enter(&thread, Key::new(Kind::Vector, context.arg(0)));
+    }
+    0
 }
 
 #[raw_tracepoint]
@@ -39,14 +47,6 @@ pub fn softirq_entry(context: BtfTracePointContext) -> i32 {
 pub fn softirq_exit(context: BtfTracePointContext) -> i32 {
     if let Some(thread) = Thread::current() {
         thread.frames().softirq_exit(&thread, context.arg(0));
-    }
-    0
-}
-
-#[inline(always)]
-fn enter(key: Key) -> i32 {
-    if let Some(thread) = Thread::current() {
-        thread.frames().irq_enter(&thread, key);
     }
     0
 }

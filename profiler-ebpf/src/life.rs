@@ -41,6 +41,10 @@ pub fn task_newtask(context: BtfTracePointContext) -> i32 {
     if is_process && parent.has(option::INCLUDE) {
         inherit(child, parent.0);
     }
+    if is_process && parent.has(option::STREAM) {
+        kernel::copy(&child.probed_calls, &parent.0.probed_calls);
+        parent.stream(Streamed::FORK, child.started_ns.get(), [child.handle.get().into(), 0, 0]);
+    }
     publish(child, task, parent.0.handle.get(), is_process && parent.has(option::PROMPT));
     0
 }
@@ -72,6 +76,7 @@ pub fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     }
     thread.frames().exec();
     if thread.has(option::STREAM) {
+        kernel::zero(&thread.0.probed_calls);
         thread.stream(Streamed::EXEC, now_ns, [0; 3]);
     }
     // The new program must not be visible through a slot that the old one could read.

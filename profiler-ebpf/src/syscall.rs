@@ -5,14 +5,16 @@ use aya_ebpf::programs::BtfTracePointContext;
 use ktau_common::accounting::ANY_NUMBER;
 use ktau_common::config::{SYSCALLS, syscall_trait};
 use ktau_common::key::{Class, Key, Kind};
+use ktau_common::message::What;
 use ktau_common::protocol::{MARK, MARK_MASK};
 use ktau_common::shared::checked;
+use ktau_common::task::option;
 
 use crate::arch::{self, Registers};
 use crate::kernel::{KernelTask, Typed};
 use crate::maps::{self, CONFIG, config};
 use crate::thread::Thread;
-use crate::{adopt, client, life, network};
+use crate::{adopt, client, life, network, probe};
 
 /// Bits of `Task::at_exit`.
 pub mod at_exit {
@@ -20,8 +22,10 @@ pub mod at_exit {
     pub const CHECK_SANDBOX: u32 = 2;
     pub const FORBID_CLOCK: u32 = 4;
     pub const RECLAIM_MEMORY: u32 = 8;
+    pub const ANNOUNCE_CODE: u32 = 16;
 }
 
+const PROT_EXEC: u64 = 4;
 const PR_SET_TSC: u32 = 26;
 const PR_TSC_SIGSEGV: u32 = 2;
 
@@ -45,6 +49,8 @@ pub fn sys_enter(context: BtfTracePointContext) -> i32 {
     if thread.0.slot.get() == 0 {
         life::give_slot(thread.0);
     }
+
+    probe::check_calls(thread);
 
     let compat = arch::in_compat_syscall(current);
     let mut key = key_of(number, compat);
@@ -94,7 +100,7 @@ fn key_of(number: u32, compat: bool) -> Key {
 }
 
 #[inline(always)]
-fn traits_of(number: u32, compat: bool) -> u8 {
+fn traits_of(number: u32, compat: bool) -> u16 {
     let number = arch::table_number(number) as usize;
     let index = if compat { number + SYSCALLS } else { number };
     match checked(&CONFIG.syscall_traits, index) {
@@ -104,7 +110,7 @@ fn traits_of(number: u32, compat: bool) -> u8 {
 }
 
 #[inline(always)]
-fn class_of(task: KernelTask, registers: Registers, traits: u8, compat: bool) -> Class {
+fn class_of(task: KernelTask, registers: Registers, traits: u16, compat: bool) -> Class {
     let mut class = Class::Plain;
     if traits & syscall_trait::FIRST_FD != 0 {
         class = network::class_of_descriptor(task, registers.first_argument(compat) as u32);
@@ -119,9 +125,14 @@ fn class_of(task: KernelTask, registers: Registers, traits: u8, compat: bool) ->
 }
 
 #[inline(always)]
-fn plan_exit(thread: Thread, registers: Registers, traits: u8, compat: bool) {
+fn plan_exit(thread: Thread, registers: Registers, traits: u16, compat: bool) {
     if traits & syscall_trait::MAKES_SOCKET != 0 {
         thread.0.at_exit.set(at_exit::CLASSIFY);
+    } else if traits & syscall_trait::MAPS != 0 {
+        let is_file = registers.fifth_argument() as i32 >= 0;
+        if thread.has(option::PROMPT) && is_file && registers.third_argument() & PROT_EXEC != 0 {
+            thread.0.at_exit.set(at_exit::ANNOUNCE_CODE);
+        }
     } else if traits & syscall_trait::SANDBOXES != 0 {
         let forbids_clock = traits & syscall_trait::PRCTL != 0
             && registers.first_argument(compat) as u32 == PR_SET_TSC
@@ -137,6 +148,8 @@ fn settle(thread: Thread, current: KernelTask, result: i64) {
     thread.0.at_exit.set(0);
     if work == at_exit::RECLAIM_MEMORY {
         client::lend_memory(thread, false);
+    } else if work == at_exit::ANNOUNCE_CODE {
+        maps::notify(&maps::notice(What::MappedCode, thread.0, 0, [0; 3]), true);
     } else if work == at_exit::CLASSIFY && result >= 0 {
         thread.frames().classify_syscall(network::class_of_descriptor(current, result as u32));
     } else if result >= 0 {

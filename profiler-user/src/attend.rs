@@ -51,7 +51,8 @@ impl Attendant {
 }
 
 pub fn watch(descriptor: OwnedFd) -> std::io::Result<AsyncFd<OwnedFd>> {
-    AsyncFd::with_interest(descriptor, tokio::io::Interest::READABLE)
+    // SAFETY: the descriptor is owned, so it stays open and the same for as long as the result.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, tokio::io::Interest::READABLE) }?)
 }
 
 async fn rung(bell: &AsyncFd<OwnedFd>) {

@@ -30,7 +30,7 @@ pub fn describe(btf: &[u8], has_cgroup: bool) -> Result<Config> {
     Ok(config)
 }
 
-fn traits_of(name: &str) -> u8 {
+fn traits_of(name: &str) -> u16 {
     use syscall_trait::*;
     let is_in = |names: &str| names.split(' ').any(|listed| listed == name);
     match name {
@@ -38,6 +38,7 @@ fn traits_of(name: &str) -> u8 {
         "socket" => SOCKET | MAKES_SOCKET,
         "socketpair" | "socketcall" => SOCKET,
         "rt_sigreturn" | "sigreturn" => SIGNAL_RETURN,
+        "mmap" => MAPS,
         "seccomp" => SANDBOXES,
         "prctl" => SANDBOXES | PRCTL,
         "uprobe" | "uretprobe" => PROBE_TRAP,
@@ -99,6 +100,8 @@ fn offsets(layouts: &Layouts) -> Result<Offsets> {
             0 => of_queue("cfs_rq.throttled_clock_pelt_time"),
             offset => offset,
         },
+        task_utask: optional("task_struct.utask"),
+        uprobe_task_active: optional("uprobe_task.active_uprobe"),
         rq_curr: needed("rq.curr")?,
     })
 }

@@ -12,8 +12,9 @@ use std::fs::File;
 use std::sync::Arc;
 
 use ktau_common::accounting::Repair;
+use ktau_common::message::Streamed;
 use ktau_common::slot::Reading;
-use ktau_common::task::Handle;
+use ktau_common::task::{Handle, Ids};
 use ktau_core::Key;
 use ktau_core::engine::{Harvest, Loss};
 use ktau_core::event::Cause;
@@ -25,6 +26,7 @@ use self::names::Names;
 
 const MAX_WARNINGS: usize = 1000;
 const WARNINGS_DROPPED: &str = "warnings_dropped";
+pub const STREAM_RECORDS_DROPPED: &str = "stream_records_lost";
 pub const THREADS_NOT_RECORDED: &str = "threads_not_recorded";
 
 /// The part of a thread's life that it spent in one slot.
@@ -66,7 +68,22 @@ pub struct Snapshot {
     pub losses: Vec<(&'static str, u64)>,
 }
 
+/// Records of the stream, in each thread's order.
+pub struct Batch {
+    pub records: Vec<Streamed>,
+    /// Lets the tracer count the batches that are waiting.
+    pub _unread: Arc<()>,
+}
+
 pub enum Entry {
+    /// Comes before the first record of a thread's stream. Its last comes before its end.
+    Streaming {
+        handle: Handle,
+        ids: Ids,
+        started_ns: u64,
+    },
+    Stream(Batch),
+    Losses(&'static str, u64),
     /// A child process starts with all that its parent thread had.
     Inherited {
         child: Handle,
@@ -143,6 +160,10 @@ impl Ledger {
                 let account = self.accounts.remove(&sighting.handle).unwrap_or_default();
                 let (place, thread) = self.settle(account, *sighting);
                 self.finished.add(place, thread, self.run.slowest as usize);
+            }
+            Entry::Streaming { .. } | Entry::Stream(_) => {}
+            Entry::Losses(name, count) => {
+                roster::add_counts(&mut self.findings.losses, [(name, count)])
             }
             Entry::Culprit(id, cause) => self.names.add_culprit(id, cause),
             Entry::Warning(warning) => self.findings.warn(warning),

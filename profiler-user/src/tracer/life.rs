@@ -47,6 +47,7 @@ impl Tracer {
             }
         }
         self.supply_slots();
+        self.drain_stream();
         let notices_lost = self.kernel.control().notices_lost.get();
         if notices_lost != self.notices_lost {
             self.notices_read +=
@@ -93,6 +94,7 @@ impl Tracer {
             }
             (What::Executed, Some(pid)) => self.on_exec(handle, pid, values[0] != 0),
             (What::Moved, Some(pid)) => self.on_move(handle, pid, time_ns, values),
+            (What::MappedCode, Some(pid)) => self.on_new_code(pid),
             (What::Request, _) => self.on_request(handle, values),
             (What::Sandboxed, Some(pid)) => self.on_sandboxed(pid),
         }
@@ -151,6 +153,15 @@ impl Tracer {
         }
         if is_new_process {
             self.inspect_in(pid, FIRST_INSPECTION);
+            self.on_new_code(pid);
+        }
+    }
+
+    fn on_new_code(&self, pid: u32) {
+        if let Some(watcher) =
+            self.session_of(pid).and_then(|session| session.code_watcher.as_ref())
+        {
+            watcher(pid);
         }
     }
 
@@ -162,6 +173,7 @@ impl Tracer {
                 .into_iter()
                 .for_each(|slot| self.kernel.slots.release(slot));
         }
+        self.on_new_code(pid);
         if is_urgent {
             self.inspect(pid);
         }
@@ -189,6 +201,7 @@ impl Tracer {
             _ => {}
         }
         (thread.slot, thread.since, thread.arena) = (new, Some((time_ns, own_ns)), arena);
+        self.drain_stream();
         self.tell(pid, Entry::Moved(handle, stretch));
         self.release_slot(pid, old);
     }
@@ -199,6 +212,7 @@ impl Tracer {
             return;
         }
         self.withdraw_offer(handle);
+        self.drain_stream();
         if let Some(sighting) = self.sighting(handle) {
             self.tell(sighting.thread.pid, Entry::Ended(Box::new(sighting)));
         }
@@ -209,6 +223,7 @@ impl Tracer {
     pub(super) fn forget(&mut self, handle: Handle) {
         let Some(thread) = self.threads.remove(&handle) else { return };
         self.release_slot(thread.pid, thread.current_slot(&self.kernel));
+        self.streaming.remove(&handle);
         self.kernel.release(handle);
         let Some(process) = self.processes.get_mut(&thread.pid) else { return };
         process.threads.remove(&handle);

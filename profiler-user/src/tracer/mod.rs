@@ -6,12 +6,14 @@
 mod clients;
 mod door;
 mod life;
+mod stream;
 mod thread;
 mod wake;
 mod welcome;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
@@ -55,6 +57,10 @@ struct Session {
     settings: Settings,
     token: Token,
     ledger: Sender<Entry>,
+    /// Has a reference for each batch of the stream that the ledger has yet to read.
+    unread: Arc<()>,
+    /// Is told the pid of each process that has new code.
+    code_watcher: Option<Box<dyn Fn(u32)>>,
     started_ns: u64,
     /// The machine's counters when it began.
     steal_before_ns: Option<u64>,
@@ -87,6 +93,8 @@ pub struct Tracer {
     /// How many of the threads have a shared slot, and so no private one.
     recorders: usize,
     inspections: BTreeSet<(Instant, u32, u64)>,
+    /// The threads that their ledgers have had an [`Entry::Streaming`] for.
+    streaming: HashSet<Handle>,
     finder: wake::Finder,
     /// Every culprit so far, with its user, for sessions that begin later.
     culprits: Vec<life::Culprit>,
@@ -107,6 +115,7 @@ impl Tracer {
             threads: HashMap::new(),
             recorders: 0,
             inspections: BTreeSet::new(),
+            streaming: HashSet::new(),
             finder: wake::Finder::default(),
             culprits: Vec::new(),
             notices_read: 0,
@@ -130,6 +139,8 @@ impl Tracer {
             settings,
             token: Token::new()?,
             ledger,
+            unread: Arc::new(()),
+            code_watcher: None,
             started_ns: self.kernel.now_ns(),
             steal_before_ns: steal_ns(),
             losses_before: self.machine_losses().map(|(_, count)| count),
@@ -168,6 +179,13 @@ impl Tracer {
             }
         }
         Ok(())
+    }
+
+    /// Has `watcher` told of every process that starts, execs or maps code from now on.
+    pub fn watch_code(&mut self, id: SessionId, watcher: impl Fn(u32) + 'static) {
+        if let Some(session) = self.sessions.get_mut(&id) {
+            session.code_watcher = Some(Box::new(watcher));
+        }
     }
 
     /// The session that follows a process.
