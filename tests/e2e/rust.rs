@@ -47,7 +47,7 @@ fn the_demo_shows_what_it_promises() {
     assert_eq!(calls("compute", "SYSCALL"), 0);
     assert_eq!(calls("nap", "SYSCALL"), 5);
     assert_eq!(calls("take_signals", "SIGNAL"), 5_000);
-    assert_eq!(report.function("round_trip").total.routine("TCP", "tcp:write").calls, 2_000);
+    assert_eq!(report.function("round_trip").total.routine("TCP", "tcp:sendto").calls, 2_000);
     let faulting = report.threads_with("touch_memory");
     assert_eq!(faulting.len(), 2, "the parent and its child");
     assert!(

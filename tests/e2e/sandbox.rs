@@ -36,12 +36,13 @@ fn a_filtered_program_is_not_woken() {
     assert_totals_and_reason(&session.finish().success().report, 0);
 }
 
+/// Strict mode also takes the cycle counter away, and with it every clock that needs no call.
 #[test]
-fn strict_mode_allows_regions_in_a_thread_that_records() {
+fn strict_mode_ends_the_recording_but_not_the_program() {
     let report = lab!().launch_unharmed(&workload("sandbox", &["strict_mode"])).success().report;
-    let strict = report.function("strict");
-    assert_eq!(strict.calls, 10);
-    strict.total.assert_syscalls(&[("write", 10)]);
+    report.assert_work("before", 1, 10);
+    assert_eq!(report.thread_with("before").total.routine("SYSCALL", "write").calls, 10);
+    assert_eq!(report.warnings_about("seccomp"), 1);
 }
 
 #[test]

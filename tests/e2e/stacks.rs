@@ -29,7 +29,7 @@ fn exceptions_close_scopes() {
 fn siglongjmp_closes_the_scopes_that_it_leaves() {
     let report = unharmed(&lab!(), "jumps");
     assert_unwound(&report);
-    assert!(!report.actual_losses().is_empty(), "frames whose end is unknown are counted");
+    assert_eq!(report.losses["calls_without_stop"], 200);
 }
 
 #[test]
@@ -58,8 +58,8 @@ fn handlers_that_interrupt_ktau_are_recorded_or_counted() {
     let thread = run.report.thread_with("busy");
     assert_eq!(Some(thread.function("busy").calls), calls);
     let recorded = thread.find("alarm").map_or(0, |alarm| alarm.calls);
-    let counted: u64 = run.report.losses.values().sum();
-    assert!(recorded <= 500 && recorded + counted >= 500, "{recorded} {:?}", run.report.losses);
+    let counted = run.report.losses["boundaries_reentered"];
+    assert_eq!(2 * recorded + counted, 2 * 500, "{recorded} {:?}", run.report.actual_losses());
     assert_eq!((thread.total.group("SIGNAL").calls, thread.total.getppids()), (500, 530));
     thread.assert_work("later", 1, 30);
 }
@@ -83,7 +83,7 @@ fn stray_stops_give_one_warning() {
     let run = lab!().launch_unharmed(&workload("stacks", &["stray_stops"])).success();
     assert_eq!(run.report.warnings_about("never started"), 1, "{:?}", run.report.warnings);
     assert_eq!(run.ktaud.stderr.matches("never started").count(), 1);
-    assert!(run.report.losses.values().any(|&count| count == 5), "{:?}", run.report.losses);
+    assert_eq!(run.report.losses["stops_without_start"], 5);
     assert!(run.text().contains("never started"));
     run.report.assert_work("later", 1, 30);
     run.report.assert_work("outer", 1, 3);

@@ -42,5 +42,5 @@ fn without_a_free_descriptor_new_threads_keep_their_totals() {
     let report = unharmed(&lab!(), "runs_out_of_descriptors");
     report.assert_work("same thread", 1, 30);
     assert_eq!(report.sum(|thread| thread.total.getppids()), 10 + 3 * 30);
-    assert!(!report.actual_losses().is_empty(), "threads that cannot enrol are counted");
+    assert_eq!(report.losses["threads_not_recorded"], 2);
 }

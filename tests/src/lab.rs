@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, thread};
 
@@ -25,32 +26,35 @@ pub fn ktau(arguments: &[&str]) -> Command {
 }
 
 /// A scratch directory that every user can write to. Make one with [`lab!`](crate::lab).
-/// With `KTAU_KEEP_LABS` set, that of a failed test stays for inspection.
 pub struct Lab {
-    directory: TempDir,
+    scratch: Arc<Scratch>,
     runs: AtomicU32,
 }
+
+/// Lasts as long as the lab or any of its runs. With `KTAU_KEEP_LABS` set, that of a failed test
+/// stays for inspection.
+struct Scratch(TempDir);
 
 impl Default for Lab {
     fn default() -> Self {
         let directory = TempDir::with_prefix("ktau-test-").expect("there is a temporary directory");
         fs::set_permissions(directory.path(), Permissions::from_mode(0o1777)).expect("it is ours");
-        Self { directory, runs: AtomicU32::new(0) }
+        Self { scratch: Arc::new(Scratch(directory)), runs: AtomicU32::new(0) }
     }
 }
 
-impl Drop for Lab {
+impl Drop for Scratch {
     fn drop(&mut self) {
         if thread::panicking() && env::var_os("KTAU_KEEP_LABS").is_some() {
-            eprintln!("kept {}", self.directory.path().display());
-            self.directory.disable_cleanup(true);
+            eprintln!("kept {}", self.0.path().display());
+            self.0.disable_cleanup(true);
         }
     }
 }
 
 impl Lab {
     pub fn directory(&self) -> &Path {
-        self.directory.path()
+        self.scratch.0.path()
     }
 
     /// A path inside the lab, as text for a command line.
@@ -75,7 +79,8 @@ impl Lab {
         let output = format!("out-{}", self.runs.fetch_add(1, Ordering::Relaxed));
         let mut command = Command::new(built("ktaud"));
         command.args(options).current_dir(self.directory());
-        Ktaud { command, wrapper: Vec::new(), output: self.directory().join(output) }
+        let (output, scratch) = (self.directory().join(output), Arc::clone(&self.scratch));
+        Ktaud { command, wrapper: Vec::new(), output, scratch }
     }
 
     /// Launches a command under ktaud, and expects success.
@@ -117,6 +122,7 @@ pub struct Ktaud {
     command: Command,
     wrapper: Vec<String>,
     output: PathBuf,
+    scratch: Arc<Scratch>,
 }
 
 impl Ktaud {
@@ -187,7 +193,8 @@ impl Ktaud {
     #[track_caller]
     fn spawn(self) -> Session {
         let wrapper: Vec<_> = self.wrapper.iter().map(String::as_str).collect();
-        Session { process: Process::spawn(&wrapped(&wrapper, &self.command)), output: self.output }
+        let process = Process::spawn(&wrapped(&wrapper, &self.command));
+        Session { process, output: self.output, scratch: self.scratch }
     }
 }
 
@@ -196,6 +203,7 @@ pub struct Session {
     /// Its standard input and output are those of a launched command.
     pub process: Process,
     pub output: PathBuf,
+    scratch: Arc<Scratch>,
 }
 
 impl Session {
@@ -205,7 +213,12 @@ impl Session {
         let ktaud = self.process.finish();
         // Shown only if the test fails.
         eprintln!("ktaud ended with {}:\n{}", ktaud.status, ktaud.stderr);
-        Run { report: Report::read(&self.output), ktaud, output: self.output }
+        Run {
+            report: Report::read(&self.output),
+            ktaud,
+            output: self.output,
+            _scratch: self.scratch,
+        }
     }
 
     /// Asks for a snapshot, and returns it once it is the `wanted` one.
@@ -220,7 +233,7 @@ impl Session {
     pub fn await_snapshot(&self, wanted: impl Fn(&Report) -> bool) -> Report {
         eventually("the snapshot is written", || {
             assert_eq!(self.process.status(), None, "ktaud has ended");
-            let json = Process::run(ktau(&["report", "--format", "json"]).arg(&self.output));
+            let json = Process::run(&Report::command(&self.output));
             (json.status == 0).then(|| Report::parse(&json.stdout)).filter(&wanted)
         })
     }
@@ -238,6 +251,7 @@ pub struct Run {
     pub ktaud: Finished,
     pub report: Report,
     pub output: PathBuf,
+    _scratch: Arc<Scratch>,
 }
 
 impl Run {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
 
 use serde::Deserialize;
 
@@ -80,8 +81,15 @@ impl Report {
     /// Reads an output directory, and checks the sums and invariants of every row.
     #[track_caller]
     pub fn read(directory: &Path) -> Self {
-        let json = Process::run(ktau(&["report", "--format", "json"]).arg(directory)).success();
-        Self::parse(&json.stdout)
+        Self::parse(&Process::run(&Self::command(directory)).success().stdout)
+    }
+
+    /// The command that prints a directory's report. Call paths, which can run to gigabytes, are
+    /// left out.
+    pub fn command(directory: &Path) -> Command {
+        let mut command = ktau(&["report", "--format", "json", "--no-paths"]);
+        command.arg(directory);
+        command
     }
 
     /// As [`Report::read`], from the text of a report.
