@@ -107,13 +107,15 @@ impl Cost {
 
     /// Moves the cost to another event table: `ids[old]` is the new id.
     pub fn renumber(&mut self, ids: &[EventId]) {
-        let events = std::mem::take(&mut self.events);
-        self.events.reserve_exact(events.len());
-        for (id, amount) in events {
-            if let Some(&id) = ids.get(id as usize) {
-                self.add_event(id, amount);
-            }
-        }
+        self.events.retain_mut(|(id, _)| ids.get(*id as usize).map(|&new| *id = new).is_some());
+        self.events.sort_unstable_by_key(|&(id, _)| id);
+        self.events
+            .dedup_by(|later, kept| (later.0 == kept.0).then(|| kept.1 += later.1).is_some());
+    }
+
+    /// Makes room for this many more events.
+    pub(crate) fn reserve(&mut self, events: usize) {
+        self.events.reserve_exact(events);
     }
 
     pub fn kernel_ns(&self) -> u64 {

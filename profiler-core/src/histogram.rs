@@ -58,11 +58,16 @@ impl Histogram {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        let range_ns = match (self.range_ns, other.range_ns) {
+        self.range_ns = match (self.range_ns, other.range_ns) {
             (Some(a), Some(b)) => Some((a.0.min(b.0), a.1.max(b.1))),
             (a, b) => a.or(b),
         };
-        *self = Self::new(self.buckets.iter().chain(&other.buckets).copied(), range_ns);
+        for &(bucket, count) in &other.buckets {
+            match self.buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
+                Ok(index) => self.buckets[index].1 = self.buckets[index].1.saturating_add(count),
+                Err(index) => self.buckets.insert(index, (bucket, count)),
+            }
+        }
     }
 
     /// A duration that `fraction` of the calls did not exceed: never too low, and at most a

@@ -160,7 +160,10 @@ impl Subject<'_> {
                 metric.group().is_some_and(|g| g == Group::Kernel || groups.contains(&g))
             };
             match *kind {
-                "bad_arguments" | "culprits_folded" | "stops_without_start" => false,
+                "bad_arguments"
+                | "culprits_folded"
+                | "stops_without_start"
+                | "warnings_dropped" => false,
                 "calls_without_stop" => function.unwound > 0,
                 "stream_records_lost" => function.probed,
                 "routines_folded" => metric.routine().is_some(),
@@ -171,7 +174,7 @@ impl Subject<'_> {
                 "irqs_unpaired" => hits(&[Group::Irq]),
                 "softirqs_unpaired" => hits(&[Group::Bh, Group::Tcp, Group::Icmp]),
                 "switches_unpaired" => hits(&[Group::Sched]),
-                "kernel_events_lost" => hits(&Group::PARTS),
+                "kernel_events_lost" | "program_runs_missed" => hits(&Group::PARTS),
                 _ => true,
             }
         };

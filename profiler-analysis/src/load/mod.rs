@@ -10,7 +10,6 @@ mod tau_thread;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 use std::{fs, io};
 
 use ktau_core::profile::{Profile, Thread};
@@ -134,29 +133,24 @@ impl Source {
         &self,
         mut visit: impl FnMut(usize, Profile) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (parts, selection) = (&self.parts, &self.selection);
-        std::thread::scope(|scope| {
-            // Decoding is about half of the work, so it runs ahead on a second core.
-            let (sender, receiver) = mpsc::sync_channel(16);
-            scope.spawn(move || parts.iter().try_for_each(|part| sender.send(part.read()).ok()));
-            let mut run_id = None;
-            let mut any_selected = selection.is_all();
-            for (index, read) in receiver.into_iter().enumerate() {
-                let mut part = read?;
-                if let Part::Record(path) = &parts[index]
-                    && *run_id.get_or_insert_with(|| part.run.id.clone()) != part.run.id
-                {
-                    return Err(Error::MixedRuns(path.clone()).into());
-                }
-                part.threads.retain(|thread| selection.allows(thread));
-                if selection.is_all() || !part.threads.is_empty() {
-                    any_selected = true;
-                    visit(index, part)?;
-                }
-                (self.progress)(index + 1, parts.len());
+        // Decoding on a second thread was slower: it contends with this one for the allocator.
+        let mut run_id = None;
+        let mut any_selected = self.selection.is_all();
+        for (index, location) in self.parts.iter().enumerate() {
+            let mut part = location.read()?;
+            if let Part::Record(path) = location
+                && *run_id.get_or_insert_with(|| part.run.id.clone()) != part.run.id
+            {
+                return Err(Error::MixedRuns(path.clone()).into());
             }
-            if any_selected { Ok(()) } else { Err(Error::NoThreadSelected.into()) }
-        })
+            part.threads.retain(|thread| self.selection.allows(thread));
+            if self.selection.is_all() || !part.threads.is_empty() {
+                any_selected = true;
+                visit(index, part)?;
+            }
+            (self.progress)(index + 1, self.parts.len());
+        }
+        if any_selected { Ok(()) } else { Err(Error::NoThreadSelected.into()) }
     }
 
     pub fn joiner(&self) -> Joiner {

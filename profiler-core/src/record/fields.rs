@@ -184,7 +184,9 @@ impl Wire for Cost {
         let mut cost = Self::of_user_ns(u64::take(reader)?);
         (cost.boundaries, cost.traps) = Wire::take(reader)?;
         let mut previous = None;
-        for _ in 0..usize::take(reader)? {
+        let count = usize::take(reader)?;
+        cost.reserve(count.min(reader.0.len()));
+        for _ in 0..count {
             let (id, amount) = <(EventId, Amount)>::take(reader)?;
             require(previous.replace(id) < Some(id), "a cost's events are out of order")?;
             cost.add_event(id, amount);
