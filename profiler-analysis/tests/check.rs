@@ -97,6 +97,8 @@ fn a_mistyped_budget_is_an_error_with_its_line() {
         ("maximum.faults = 0", "3: unknown field `maximum`"),
         ("max.TCP.calls = 0", "3: put a metric with a dot in quotes"),
         ("max.faults = 0\nwarm_up.syscalls = 1", "4: a warm-up of `syscalls` applies to no limit"),
+        ("max.'SYSCALL:fsnyc.calls' = 0", "3: `fsnyc` is no routine of SYSCALL"),
+        ("max.'TCP:write.calls' = 0", "3: `write` is no routine of TCP"),
         ("max.p99 = 2ms", "3: "),
         ("", "1: this budget limits nothing"),
     ];

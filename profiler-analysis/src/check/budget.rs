@@ -38,6 +38,7 @@ impl Budget {
         let name = name.trim();
         let bare = name.strip_suffix(PER_CALL);
         let metric: Metric = bare.unwrap_or(name).parse()?;
+        metric.check_routine()?;
         if bare.is_some() && matches!(metric, Metric::Latency(_) | Metric::Calls) {
             return Err(format!("`{name}` makes no sense; leave out `{PER_CALL}`"));
         }

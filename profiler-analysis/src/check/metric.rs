@@ -87,6 +87,47 @@ impl Metric {
         }
     }
 
+    /// Refuses a routine that no profile could hold, since a limit on it would always pass. The
+    /// names of interrupts are up to their drivers, so any will do.
+    pub(super) fn check_routine(&self) -> Result<(), String> {
+        let (Some(group), Some(name)) = (self.group(), self.routine()) else { return Ok(()) };
+        let is_syscall = |name: &str| {
+            name.parse::<syscalls::x86_64::Sysno>().is_ok()
+                || name.parse::<syscalls::x86::Sysno>().is_ok()
+        };
+        let on_socket = |prefix| {
+            name.strip_prefix(prefix).is_some_and(|rest| rest == "receive" || is_syscall(rest))
+        };
+        let in_capitals = !name.is_empty() && !name.contains(char::is_lowercase);
+        let (possible, examples) = match group {
+            Group::Syscall => (is_syscall(name), "read"),
+            Group::Irq => (!name.is_empty(), "local_timer"),
+            Group::Bh => (in_capitals, "NET_RX"),
+            Group::Sched => (
+                matches!(name, "blocked" | "runqueue" | "preempted"),
+                "blocked, runqueue or preempted",
+            ),
+            Group::Except => {
+                (matches!(name, "minor_fault" | "major_fault"), "minor_fault or major_fault")
+            }
+            Group::Signal => (in_capitals && name.starts_with("SIG"), "SIGUSR1"),
+            Group::Socket => (on_socket("socket:"), "socket:read"),
+            Group::Tcp => (on_socket("tcp:"), "tcp:read"),
+            Group::Icmp => (on_socket("icmp:"), "icmp:sendto"),
+            Group::Kernel => {
+                return Err("KERNEL has no routines; name the routine's own group".into());
+            }
+        };
+        let refusal = || {
+            format!(
+                "`{}` is no routine of {}; name one such as {examples}",
+                printable(name),
+                group.name()
+            )
+        };
+        possible.then_some(()).ok_or_else(refusal)
+    }
+
     pub fn is_time(&self) -> bool {
         matches!(self, Self::Wall | Self::User | Self::Latency(_) | Self::Time(..))
     }
