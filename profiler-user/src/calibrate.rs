@@ -17,11 +17,16 @@ use ktau_core::{Group, Kind};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use crate::child::Child;
+use crate::kernel::arch;
+use crate::kernel::uprobe::{Breakpoint, ProbeProgram};
 use crate::ledger::Ledger;
+use crate::probes;
 use crate::tracer::{Settings, Targets, Tracer};
+use ktau_common::task::option;
 
 const SYSCALLS: u64 = 4000;
 const FAULTS: u64 = 1000;
+const TRAPS: u64 = 1000;
 const BOUNDARIES: u64 = 4000;
 /// Untraced work is timed in parts, and the middle one taken, so that a preemption does not count.
 const PARTS: u64 = 5;
@@ -43,8 +48,8 @@ impl Untraced {
 }
 
 pub fn measure(tracer: &mut Tracer, untraced: &Untraced) -> Result<Calibration> {
-    let (syscall_ps, syscall_unseen_ps) = traced(tracer, SYSCALLS, make_syscalls)?;
-    let (fault_ps, fault_unseen_ps) = traced(tracer, FAULTS, make_faults)?;
+    let (syscall_ps, syscall_unseen_ps) = traced(tracer, 0, SYSCALLS, make_syscalls, |_| Ok(()))?;
+    let (fault_ps, fault_unseen_ps) = traced(tracer, 0, FAULTS, make_faults, |_| Ok(()))?;
     Ok(Calibration {
         boundary_ps: boundary_ps().context("out of memory")?,
         trap_ps: 0,
@@ -55,14 +60,52 @@ pub fn measure(tracer: &mut Tracer, untraced: &Untraced) -> Result<Calibration> 
     })
 }
 
+/// What one uprobe's trap costs.
+pub fn trap_ps(tracer: &mut Tracer, program: &ProbeProgram) -> Result<u64> {
+    let address = arch::typical_function as *const () as u64;
+    let own = ktau_symbols::mapped_files(std::process::id())?;
+    let mapping = own
+        .iter()
+        .flat_map(|file| &file.mappings)
+        .find(|mapping| (mapping.start..mapping.end).contains(&address));
+    let offset = mapping
+        .map(|mapping| address - mapping.start + mapping.offset)
+        .context("ktaud cannot find its own code")?;
+    let breakpoints = arch::TYPICAL_PROBES.map(|at| Breakpoint {
+        offset: offset + at,
+        semaphore_offset: 0,
+        cookie: u32::MAX.into(),
+    });
+    let mut links = Vec::new();
+    let call = |traps| (0..traps / 2).for_each(|_| arch::typical_function());
+    let measured = traced(tracer, option::STREAM, TRAPS, call, |pid| {
+        links = program.place("/proc/self/exe".as_ref(), &breakpoints, Some(pid))?;
+        Ok(())
+    });
+    probes::remove_in_background(links);
+    Ok(measured?.1)
+}
+
 /// The picoseconds of one event of `work` in a traced child, and how many of them look like user
 /// time. `work` must be async-signal-safe.
-pub fn traced(tracer: &mut Tracer, count: u64, work: fn(u64)) -> Result<(u64, u64)> {
+fn traced(
+    tracer: &mut Tracer,
+    options: u32,
+    count: u64,
+    work: fn(u64),
+    prepare: impl FnOnce(u32) -> Result<()>,
+) -> Result<(u64, u64)> {
     // SAFETY: the caller vouches for `work`.
-    let mut child = unsafe { Child::fork(|_| Ok(work(count))) }?;
+    let mut child = unsafe {
+        Child::fork(|_| {
+            work(count);
+            Ok(())
+        })
+    }?;
     let (entries, received) = mpsc::channel();
-    let session = tracer.begin(Settings::default(), entries)?;
+    let session = tracer.begin(Settings { options, ..Settings::default() }, entries)?;
     tracer.adopt(session, Targets::Running(&[child.pid]))?;
+    prepare(child.pid)?;
     child.release(0)?;
     child.wait()?;
     tracer.await_end_of(child.pid);

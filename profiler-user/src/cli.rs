@@ -12,6 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   sudo ktaud -- ./app --its --arguments
   sudo ktaud --pid 4242 --duration 10s -o prof
+  sudo ktaud --pid $(pidof redis-server) --probe '*Command'
   ktau report ktau-out
 
 SIGUSR1 makes ktaud write a snapshot. Its own failures end it with status 125.";
@@ -81,6 +82,20 @@ pub struct ProfileArgs {
     /// Keep the N slowest calls of each function, each with its full breakdown
     #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000))]
     pub slowest: u32,
+
+    /// Make regions of the functions that match, without a rebuild: a glob over demangled names,
+    /// in the program or as LIBRARY:GLOB
+    #[arg(long, value_name = "PATTERN", conflicts_with = "all", help_heading = "Probes")]
+    pub probe: Vec<String>,
+    /// Make a region of two static probes, such as query__start..query__done
+    #[arg(long, value_name = "START..END", conflicts_with = "all", help_heading = "Probes")]
+    pub usdt: Vec<crate::probes::wishes::Span>,
+    /// Keep probing a function past 100,000 calls of under 10 us each
+    #[arg(long, help_heading = "Probes")]
+    pub keep_hot: bool,
+    /// Show what a pattern would match, and profile nothing
+    #[arg(long, value_name = "PATTERN", conflicts_with = "all", help_heading = "Probes")]
+    pub list: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

@@ -10,6 +10,7 @@ mod cli;
 mod doctor;
 mod kernel;
 mod ledger;
+mod probes;
 mod run;
 mod signals;
 mod target;
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
     }
     let status = match cli.subcommand {
         Some(Task::Doctor) => Ok(doctor::run()),
+        None if !cli.profile.list.is_empty() => probes::list::run(&cli.profile),
         None => run::run(&cli.profile),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

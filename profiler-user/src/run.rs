@@ -18,8 +18,10 @@ use crate::attend::{self, Attendant};
 use crate::calibrate::{self, Untraced};
 use crate::child::Child;
 use crate::cli::{OnFork, ProfileArgs};
+use crate::kernel::uprobe::ProbeProgram;
 use crate::kernel::{Kernel, Needs, host};
 use crate::ledger::{Entry, Ledger, Occasion};
+use crate::probes::{Plan, Probing};
 use crate::signals::{self, Signal};
 use crate::target::Target;
 use crate::tracer::{SessionId, Settings, Targets, Tracer};
@@ -38,6 +40,9 @@ struct Profiling {
     session: SessionId,
     writer: Writer,
     destination: Destination,
+    /// Probes that are planned and not yet placed, and then their prober.
+    planned: Option<(Plan, ProbeProgram)>,
+    probing: Option<Probing>,
 }
 
 /// Returns the status to exit with.
@@ -48,11 +53,12 @@ pub fn run(args: &ProfileArgs) -> Result<u8> {
     let signals = signals::block()?;
     attend::take_liberties();
 
+    let plan = Plan::make(args, &target)?;
     let (destination, existing) = destination(args, user);
     destination.prepare(existing)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let profiling = Profiling::begin(args, &target, destination.clone())
+        let profiling = Profiling::begin(args, &target, plan, destination.clone())
             .inspect_err(|_| destination.release())?;
         let signals = attend::watch(signals)?;
         match target {
@@ -94,29 +100,42 @@ fn settings(args: &ProfileArgs, user: Option<&User>) -> Settings {
         .and_then(|program| std::path::Path::new(program).file_name()?.to_str());
     let launches_ranks =
         program.is_some_and(|name| MPI_LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)));
+    let has_probes = !args.probe.is_empty() || !args.usdt.is_empty();
     let options = [
         (!args.no_follow || args.all || args.cgroup.is_some(), option::FOLLOW),
         (args.on_fork == OnFork::Include, option::INCLUDE),
         // The command runs as the user, who can read the output.
         (user.is_some() && !args.command.is_empty(), option::GUARDED),
-        (launches_ranks, option::PROMPT),
+        (launches_ranks || has_probes, option::PROMPT),
+        (has_probes, option::STREAM),
     ];
     Settings {
         options: options.into_iter().filter(|&(wanted, _)| wanted).map(|(_, bit)| bit).sum(),
         slowest: args.slowest,
-        takes_clients: !args.all,
+        takes_clients: !args.all && !has_probes,
         names_only_of: None,
     }
 }
 
 impl Profiling {
-    fn begin(args: &ProfileArgs, target: &Target, destination: Destination) -> Result<Self> {
+    fn begin(
+        args: &ProfileArgs,
+        target: &Target,
+        plan: Option<Plan>,
+        destination: Destination,
+    ) -> Result<Self> {
         let untraced = Untraced::measure();
         let mut tracer = Tracer::new(Kernel::load(&Needs {
-            stream: false,
+            stream: plan.is_some(),
             cgroup: target.cgroup_descriptor(),
         })?)?;
-        let calibration = calibrate::measure(&mut tracer, &untraced);
+        let program = tracer.kernel.probe_program.take().filter(|_| plan.is_some()).transpose()?;
+        let calibration = calibrate::measure(&mut tracer, &untraced).and_then(|mut calibration| {
+            if let Some(program) = &program {
+                calibration.trap_ps = calibrate::trap_ps(&mut tracer, program)?;
+            }
+            Ok(calibration)
+        });
         let run = Run {
             id: destination.run_id.clone(),
             host: host::name(),
@@ -128,7 +147,10 @@ impl Profiling {
             slowest: args.slowest,
             ..Run::default()
         };
-        let ledger = Ledger::new(run, tracer.kernel.now_ns(), job::rank(variable).is_some());
+        let mut ledger = Ledger::new(run, tracer.kernel.now_ns(), job::rank(variable).is_some());
+        if let Some(plan) = &plan {
+            ledger.expect_probes(plan.catalog.clone(), args.on_fork == OnFork::Include);
+        }
         let writer = Writer::start(ledger, destination.clone())?;
         let uncalibrated = calibration
             .err()
@@ -138,7 +160,23 @@ impl Profiling {
         }
         let session =
             tracer.begin(settings(args, destination.user.as_ref()), writer.entries.clone())?;
-        Ok(Self { tracer, session, writer, destination })
+        Ok(Self { tracer, session, writer, destination, planned: plan.zip(program), probing: None })
+    }
+
+    /// Call it once the targets are followed.
+    fn place_probes(&mut self, launched: bool) -> Result<()> {
+        if let Some((plan, program)) = self.planned.take() {
+            let probing = plan.start(
+                program,
+                self.writer.entries.clone(),
+                &self.tracer.pids(self.session),
+                launched,
+            );
+            let probing = probing.inspect_err(|_| self.destination.release())?;
+            self.tracer.watch_code(self.session, probing.watcher());
+            self.probing = Some(probing);
+        }
+        Ok(())
     }
 
     /// Serves the tracer until `ended` is done, the time is up, or `on_signal` says to stop.
@@ -181,6 +219,7 @@ impl Profiling {
 
     /// Writes the profile and the summary, and only then takes the programs down.
     fn finish(mut self) -> Result<()> {
+        let _placed = self.probing.take().map(Probing::stop);
         self.tracer.end(self.session);
         let profile = self.writer.finish()?;
         crate::print(&summary::render(&profile));
@@ -202,6 +241,7 @@ async fn launch(
     let pid = Pid::from_raw(child.pid as i32).context("the command has no pid")?;
     let exit = attend::watch(rustix::process::pidfd_open(pid, PidfdFlags::empty())?)?;
     profiling.tracer.adopt(profiling.session, Targets::Launched(child.pid))?;
+    profiling.place_probes(true)?;
     if let Err(error) = child.release(profiling.tracer.door_number().into()) {
         profiling.destination.release();
         let (fix, status) = match error.kind() {
@@ -278,6 +318,7 @@ async fn attach(
         }
         _ => profiling.tracer.adopt(session, Targets::Everything)?,
     }
+    profiling.place_probes(false)?;
     let count = profiling.tracer.pids(session).len();
     say!(
         "attached to {count} process{}; Ctrl-C ends the profile",

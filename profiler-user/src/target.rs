@@ -51,6 +51,15 @@ impl Target {
         }
     }
 
+    /// The named processes, or a cgroup's.
+    pub fn running(&self) -> Vec<u32> {
+        match self {
+            Self::Processes(processes) => processes.iter().map(|&(pid, _)| pid).collect(),
+            Self::Cgroup(cgroup) => cgroup.members().unwrap_or_default(),
+            Self::Command(_) | Self::Machine => Vec::new(),
+        }
+    }
+
     /// The command line for the report's header.
     pub fn describe(&self, args: &ProfileArgs) -> Vec<String> {
         match self {

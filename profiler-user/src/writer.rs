@@ -43,7 +43,10 @@ impl Destination {
 
     /// For a run that never began.
     pub fn release(&self) {
-        let _ = self.as_user(|| Ok(output::release(&self.directory, &self.run_id)));
+        let _ = self.as_user(|| {
+            output::release(&self.directory, &self.run_id);
+            Ok(())
+        });
     }
 
     /// Runs `work` on a thread with the user's credentials.

@@ -35,3 +35,12 @@ pub fn syscall_name(number: u32, compat: bool) -> Option<&'static str> {
         (false, _) => syscalls::x86_64::Sysno::new(number as usize).map(|call| call.name()),
     }
 }
+
+/// The offsets in [`typical_function`] at which a plan would put probes.
+pub const TYPICAL_PROBES: [u64; 2] = [0, 2];
+
+/// The entry and the return of a function, and nothing between, for measuring what probes cost.
+#[unsafe(naked)]
+pub extern "C" fn typical_function() {
+    std::arch::naked_asm!("push rbp", "pop rbp", "ret");
+}

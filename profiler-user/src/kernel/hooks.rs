@@ -33,7 +33,6 @@ pub struct Coverage {
 struct Attacher<'a> {
     programs: &'a mut Ebpf,
     btf: &'a Btf,
-    withheld: String,
     /// The programs of the set being attached.
     touched: Vec<&'static str>,
     coverage: Coverage,
@@ -43,7 +42,6 @@ pub fn attach(programs: &mut Ebpf, btf: &Btf) -> Result<Coverage> {
     let mut attacher = Attacher {
         programs,
         btf,
-        withheld: std::env::var(WITHOUT_HOOKS).unwrap_or_default(),
         touched: Vec::new(),
         coverage: Coverage { measured: GroupSet::ALL, gaps: Vec::new() },
     };
@@ -85,6 +83,15 @@ pub fn missed_runs(programs: &Ebpf) -> u64 {
     programs.programs().filter_map(|(_, program)| misses(program)).sum()
 }
 
+pub fn is_withheld(hook: &str) -> bool {
+    std::env::var(WITHOUT_HOOKS).is_ok_and(|names| names.split(',').any(|name| name == hook))
+}
+
+fn check_offered(hook: &str) -> Result<()> {
+    ensure!(!is_withheld(hook), "the hook {hook} is missing");
+    Ok(())
+}
+
 impl Attacher<'_> {
     /// All of a group's hooks or none: half of a pair would only make repairs.
     fn optional(&mut self, groups: &[Group], attach: impl FnOnce(&mut Self) -> Result<()>) {
@@ -105,14 +112,9 @@ impl Attacher<'_> {
             groups.iter().fold(self.coverage.measured, |set, &group| set.without(group));
     }
 
-    fn check_offered(&self, hook: &str) -> Result<()> {
-        ensure!(!self.withheld.split(',').any(|name| name == hook), "the hook {hook} is missing");
-        Ok(())
-    }
-
     fn tracepoints(&mut self, names: &[&'static str]) -> Result<()> {
         for &name in names {
-            self.check_offered(name)?;
+            check_offered(name)?;
             self.touched.push(name);
             let program: &mut BtfTracePoint = program(self.programs, name)?;
             let attached = program.load(name, self.btf).and_then(|()| program.attach());
@@ -129,7 +131,7 @@ impl Attacher<'_> {
             program::<RawTracePoint>(self.programs, name)?.load()?;
             for (index, (_, vector)) in VECTORS.iter().enumerate() {
                 let hook = format!("{vector}_{suffix}");
-                let attached = self.check_offered(&hook).and_then(|()| {
+                let attached = check_offered(&hook).and_then(|()| {
                     let program: &mut RawTracePoint = program(self.programs, name)?;
                     program
                         .attach(&hook)
@@ -147,7 +149,7 @@ impl Attacher<'_> {
     fn faults(&mut self) -> Result<()> {
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
         for (name, hook, event) in FAULT_EVENTS {
-            self.check_offered(hook)?;
+            check_offered(hook)?;
             self.touched.push(name);
             let program: &mut PerfEvent = program(self.programs, name)?;
             program.load()?;

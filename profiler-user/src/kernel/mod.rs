@@ -8,6 +8,7 @@ pub mod hooks;
 pub mod host;
 mod raw;
 pub mod slots;
+pub mod uprobe;
 
 use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -43,6 +44,8 @@ pub struct Kernel {
     pub programs: Ebpf,
     pub coverage: Coverage,
     pub slots: Slots,
+    /// Loaded along with the stream, or why that failed.
+    pub probe_program: Option<Result<uprobe::ProbeProgram>>,
     tasks: Mapped<Task>,
     handles: Mapped<Shared<u16>>,
     control: Mapped<Control>,
@@ -88,6 +91,7 @@ impl Kernel {
         hooks::program::<Iter>(&mut programs, "adopt_tasks")?
             .load("task", &btf)
             .context("cannot load the task iterator")?;
+        let probe_program = needs.stream.then(|| uprobe::ProbeProgram::load(&mut programs));
         let logger = verbose.then(|| aya_log::EbpfLogger::init(&mut programs)).transpose()?;
 
         let mut take =
@@ -109,6 +113,7 @@ impl Kernel {
         slots.supply(0)?;
         Ok(Self {
             slots,
+            probe_program,
             tasks,
             handles,
             control,

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::marker::PhantomData;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::NonNull;
 
 use rustix::mm::{self, MapFlags, ProtFlags};
@@ -86,10 +86,25 @@ fn command(
     // The start of `union bpf_attr`: the map, the key, the value and flags.
     let attributes: [u64; 4] = [map.as_raw_fd() as u64, key, value, 0];
     // SAFETY: the attributes point to a key and a value of the map's sizes.
+    unsafe { bpf(command, &attributes) }.map(drop)
+}
+
+/// Runs a command that gives a descriptor.
+///
+/// # Safety
+///
+/// `attributes` must be the start of a valid `union bpf_attr` for the command.
+pub unsafe fn create(command: i32, attributes: &[u64]) -> io::Result<OwnedFd> {
+    // SAFETY: the caller vouches for the attributes, and the new descriptor has no other owner.
+    unsafe { bpf(command, attributes).map(|descriptor| OwnedFd::from_raw_fd(descriptor)) }
+}
+
+unsafe fn bpf(command: i32, attributes: &[u64]) -> io::Result<i32> {
+    // SAFETY: the caller vouches for the attributes.
     match unsafe {
-        libc::syscall(libc::SYS_bpf, command, &raw const attributes, size_of_val(&attributes))
+        libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes))
     } {
-        0.. => Ok(()),
-        _ => Err(io::Error::last_os_error()),
+        ..0 => Err(io::Error::last_os_error()),
+        result => Ok(result as i32),
     }
 }

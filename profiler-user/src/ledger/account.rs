@@ -19,6 +19,8 @@ use super::names::Names;
 
 /// More distinct keys than this in one tree, even with those inherited, can only be invented.
 const MAX_KEYS: usize = 4 * CELLS;
+/// A living thread's tree is read after its counters, and so can be ahead of them. This is ample.
+const LAG_NS: u64 = 600_000_000_000;
 
 #[derive(Clone, Default)]
 pub struct Account {
@@ -34,10 +36,12 @@ impl Account {
         Self { losses: BTreeMap::new(), ..self.clone() }
     }
 
-    /// Returns the client's warnings. See [`Harvest::read`] for `since`.
+    /// `probed` are the records of a thread with probes, which has no client. Returns the client's
+    /// warnings. See [`Harvest::read`] for `since`.
     pub fn book(
         &mut self,
         stretch: Stretch,
+        probed: Option<&[u8]>,
         since: (u64, u64),
         names: &mut Names,
         slowest: usize,
@@ -50,20 +54,22 @@ impl Account {
         }
         whole.set_wall_ns(stretch.wall_ns);
         self.ktau_ns = self.ktau_ns.saturating_add(stretch.own_ns);
-        let Some(arena) = stretch.arena else {
+        let copied = stretch.arena.as_deref().map(copy);
+        let Some(records) = copied.as_deref().or(probed) else {
             self.give_unclaimed_to_root();
             self.unclaimed = whole;
             return Vec::new();
         };
 
         let mut keys = HashSet::new();
-        let mut harvest = Harvest::read(&copy(&arena), since, |key| {
+        let mut harvest = Harvest::read(records, since, |key| {
             (keys.contains(&key) || keys.len() < MAX_KEYS && keys.insert(key))
                 .then(|| names.of_client(key))?
         });
         if harvest.continues_parent {
             whole += &std::mem::take(&mut self.unclaimed);
         }
+        harvest.discard_if_past(whole.wall_ns().saturating_mul(2).saturating_add(LAG_NS));
         harvest.close(&whole);
         harvest.add_to(&mut self.tree, slowest);
         self.ktau_ns = self.ktau_ns.saturating_add(harvest.own_work.wall_ns());

@@ -6,6 +6,7 @@
 
 mod account;
 mod names;
+mod probed;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
@@ -23,6 +24,9 @@ use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
 
 use self::account::Account;
 use self::names::Names;
+use self::probed::{EXITS_UNPAIRED, Probed};
+use crate::probes::PLACED_LATE;
+use crate::probes::catalog::SharedCatalog;
 
 const MAX_WARNINGS: usize = 1000;
 const WARNINGS_DROPPED: &str = "warnings_dropped";
@@ -104,6 +108,7 @@ pub struct Ledger {
     ranks_elsewhere: bool,
     names: Names,
     accounts: HashMap<Handle, Account>,
+    probed: Option<Probed>,
     finished: Roster,
     findings: Findings,
 }
@@ -138,9 +143,16 @@ impl Ledger {
             started_ns,
             ranks_elsewhere,
             accounts: HashMap::new(),
+            probed: None,
             finished: Roster::default(),
             findings: Findings { losses, warnings: BTreeSet::new() },
         }
+    }
+
+    /// `includes` says that a child process starts with all that its parent had.
+    pub fn expect_probes(&mut self, catalog: SharedCatalog, includes: bool) {
+        self.probed = Some(Probed::new(catalog, self.run.slowest, includes));
+        roster::add_counts(&mut self.findings.losses, [(PLACED_LATE, 0)]);
     }
 
     /// A snapshot gives a profile.
@@ -153,15 +165,23 @@ impl Ledger {
             }
             Entry::Moved(handle, stretch) => {
                 let mut account = self.accounts.remove(&handle).unwrap_or_default();
-                self.book(&mut account, stretch);
+                self.book(handle, &mut account, stretch);
                 self.accounts.insert(handle, account);
             }
             Entry::Ended(sighting) => {
                 let account = self.accounts.remove(&sighting.handle).unwrap_or_default();
+                let handle = sighting.handle;
                 let (place, thread) = self.settle(account, *sighting);
+                self.probed.iter_mut().for_each(|probed| probed.end(handle));
                 self.finished.add(place, thread, self.run.slowest as usize);
             }
-            Entry::Streaming { .. } | Entry::Stream(_) => {}
+            Entry::Streaming { handle, started_ns, .. } => {
+                self.probed.as_mut()?.begin(handle, started_ns)
+            }
+            Entry::Stream(batch) => {
+                let probed = self.probed.as_mut()?;
+                batch.records.iter().for_each(|record| probed.take(record));
+            }
             Entry::Losses(name, count) => {
                 roster::add_counts(&mut self.findings.losses, [(name, count)])
             }
@@ -173,16 +193,19 @@ impl Ledger {
         None
     }
 
-    fn book(&mut self, account: &mut Account, stretch: Stretch) {
+    fn book(&mut self, handle: Handle, account: &mut Account, stretch: Stretch) {
         let since_ns = stretch.since_ns.saturating_sub(self.started_ns);
         let since = (since_ns, self.run.started_unix_ns + since_ns);
-        for warning in account.book(stretch, since, &mut self.names, self.run.slowest as usize) {
+        let probed = self.probed.as_mut().and_then(|probed| probed.records(handle));
+        for warning in
+            account.book(stretch, probed, since, &mut self.names, self.run.slowest as usize)
+        {
             self.findings.warn(warning);
         }
     }
 
     fn settle(&mut self, mut account: Account, sighting: Sighting) -> (Place, Thread) {
-        self.book(&mut account, sighting.stretch);
+        self.book(sighting.handle, &mut account, sighting.stretch);
         (sighting.place, account.settle(sighting.thread))
     }
 
@@ -195,6 +218,10 @@ impl Ledger {
         let threads = self.finished.threads(live, self.ranks_elsewhere);
         let Findings { mut losses, warnings } = self.findings.clone();
         roster::add_counts(&mut losses, snapshot.losses);
+        roster::add_counts(
+            &mut losses,
+            self.probed.iter().map(|probed| (EXITS_UNPAIRED, probed.exits_unpaired)),
+        );
         roster::add_counts(&mut losses, [(THREADS_FOLDED, self.finished.folded())]);
         threads.iter().for_each(|thread| roster::add_counts(&mut losses, thread.losses.clone()));
         Profile {
