@@ -6,7 +6,9 @@ mod input;
 mod output;
 mod report;
 mod rows;
+mod run;
 mod text_report;
+mod top;
 
 use std::process::ExitCode;
 
@@ -16,6 +18,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "ktau", version, max_term_width = 100)]
 enum Command {
+    /// Profile a command without root, through `ktaud serve`
+    Run(run::Options),
+    /// Watch a running ktaud or `ktau run`
+    Top(top::Options),
     /// Show a profile as text, or convert it for another tool
     Report(Box<report::Options>),
     /// Hold functions to budgets of system calls, faults or time
@@ -26,6 +32,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let (result, status_on_error) = match Command::parse() {
+        Command::Run(options) => (run::run(&options), ktau_launch::FAILURE.into()),
+        Command::Top(options) => (top::run(&options), ExitCode::FAILURE),
         Command::Report(options) => (report::run(&options), ExitCode::FAILURE),
         Command::Check(options) => (check::run(&options), check::UNKNOWN.into()),
         Command::Diff(options) => (diff::run(&options), ExitCode::FAILURE),
