@@ -1,49 +1,12 @@
-//! The signals that ktaud acts on, read from a descriptor so that their origin is known.
+//! Waits for the signals that ktaud acts on.
 
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
+pub use ktau_launch::signals::{Signal, block};
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-const HANDLED: [libc::c_int; 5] =
-    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1];
-
-#[derive(Clone, Copy)]
-pub struct Signal {
-    pub number: libc::c_int,
-    /// The terminal sent it, to the whole foreground process group.
-    pub from_keyboard: bool,
-}
-
-/// Blocks the signals. Call it before any thread is started, so that all inherit the mask.
-pub fn block() -> io::Result<OwnedFd> {
-    // SAFETY: the set is a local, and the new descriptor has no other owner.
-    unsafe {
-        // Children must stay waitable, and a file size limit must be an error and not an end.
-        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&raw mut set);
-        for signal in HANDLED {
-            libc::sigaddset(&raw mut set, signal);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
-        match libc::signalfd(-1, &raw const set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
-            ..0 => Err(io::Error::last_os_error()),
-            descriptor => Ok(OwnedFd::from_raw_fd(descriptor)),
-        }
-    }
-}
-
 pub async fn next(signals: &AsyncFd<OwnedFd>) -> io::Result<Signal> {
-    let mut bytes = [0_u8; size_of::<libc::signalfd_siginfo>()];
-    signals
-        .async_io(tokio::io::Interest::READABLE, |signals| {
-            Ok(rustix::io::read(signals, &mut bytes)?)
-        })
-        .await?;
-    // SAFETY: the kernel has filled in a whole structure, which is integers.
-    let info = unsafe { bytes.as_ptr().cast::<libc::signalfd_siginfo>().read_unaligned() };
-    let number = info.ssi_signo as libc::c_int;
-    Ok(Signal { number, from_keyboard: info.ssi_code == libc::SI_KERNEL && number != libc::SIGHUP })
+    signals.async_io(Interest::READABLE, ktau_launch::signals::read).await
 }

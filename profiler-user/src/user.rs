@@ -22,10 +22,22 @@ impl User {
             |name: &str| std::env::var(name).ok()?.parse().ok().filter(|&id: &u32| id != u32::MAX);
         let uid =
             number("SUDO_UID").filter(|&uid| uid != 0 && rustix::process::geteuid().is_root())?;
-        let gid = number("SUDO_GID")?;
-        let mut user = Self { uid, gid, groups: vec![Gid::from_raw(gid)], account: None };
+        let mut user = Self::with_ids(uid, number("SUDO_GID")?);
         user.look_up();
         Some(user)
+    }
+
+    /// With no further groups.
+    pub fn with_ids(uid: u32, gid: u32) -> Self {
+        Self { uid, gid, groups: vec![Gid::from_raw(gid)], account: None }
+    }
+
+    /// Becomes the user, in a child that is about to execute `command`.
+    pub fn hand_over(&self, command: &mut std::process::Command) -> io::Result<()> {
+        if let Some((name, home)) = &self.account {
+            command.envs([("USER", name), ("LOGNAME", name), ("HOME", home)]);
+        }
+        self.become_for_good()
     }
 
     fn look_up(&mut self) {

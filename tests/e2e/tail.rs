@@ -3,6 +3,7 @@
 use ktau_tests::{Finished, Lab, Process, Run, ktau, lab, require, workload};
 
 fn serve(lab: &Lab, arguments: &[&str]) -> Run {
+    let _turn = ktau_tests::real_time_turn();
     lab.ktaud(&["--slowest", "20"]).launch(&workload("tail", arguments)).finish().success()
 }
 

@@ -46,6 +46,10 @@ pub struct Options {
     /// Known only so that they can be refused with a reason.
     #[arg(long, hide = true, alias = "usdt")]
     probe: Vec<String>,
+    #[arg(long, hide = true)]
+    trace: bool,
+    #[arg(long, hide = true)]
+    counter: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
@@ -53,6 +57,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         options.probe.is_empty(),
         "probes take root, since they change code that other users run too: use `sudo ktaud \
          --probe`, or mark regions with ktau.h"
+    );
+    ensure!(
+        !options.trace && options.counter.is_empty(),
+        "`ktaud serve` offers neither traces nor counters: use `sudo ktaud`"
     );
     let preload = options.mpi.then(preload_list).transpose()?;
     let (collector, existing) = Collector::new(&options.run, &options.command)?;
