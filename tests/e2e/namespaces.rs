@@ -1,8 +1,10 @@
 //! PID namespaces, in each of which the first process is number 1.
 
-use ktau_tests::{Process, lab, shell, workload, wrapped};
+use std::process::Command;
 
-const NEW_NAMESPACE: &[&str] = &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"];
+use ktau_tests::{Ktaud, Process, Run, Session, lab, shell, workload, wrapped};
+
+pub const NEW_NAMESPACE: &[&str] = &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"];
 
 fn only_child(parent: &Process) -> u32 {
     let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid()));
@@ -10,16 +12,28 @@ fn only_child(parent: &Process) -> u32 {
 }
 
 /// A server that is process 1 of a namespace, and its pid out here.
-fn contained() -> (Process, u32) {
-    let keeper = Process::serving(&wrapped(NEW_NAMESPACE, &workload("rounds", &["serve"])));
+pub fn contained(server: &Command) -> (Process, u32) {
+    let keeper = Process::serving(&wrapped(NEW_NAMESPACE, server));
     let pid = only_child(&keeper);
     (keeper, pid)
+}
+
+/// Has ktaud run in the namespaces of `pid`.
+pub fn inside(ktaud: Ktaud, pid: u32) -> Ktaud {
+    ktaud.under(&["nsenter", "--pid", "--mount", "--target", &pid.to_string()])
+}
+
+/// The end of process 1 would kill ktaud too. nsenter passes no signal on to it.
+pub fn interrupt_inside(session: Session) -> Run {
+    Process::run(&shell(&format!("kill -INT {}", only_child(&session.process)))).success();
+    session.finish().success()
 }
 
 #[test]
 fn from_the_host_only_the_chosen_process_is_counted() {
     let lab = lab!();
-    let [(mut chosen, pid), (mut other, _)] = [contained(), contained()];
+    let [(mut chosen, pid), (mut other, _)] =
+        [(); 2].map(|()| contained(&workload("rounds", &["serve"])));
     let session = lab.ktaud(&[]).attach(&[pid]);
     chosen.request(10);
     other.request(20);
@@ -31,14 +45,12 @@ fn from_the_host_only_the_chosen_process_is_counted() {
 #[test]
 fn from_inside_only_the_chosen_process_is_counted() {
     let lab = lab!();
-    let [(mut chosen, pid), (mut other, _)] = [contained(), contained()];
-    let enter = ["nsenter", "--pid", "--mount", "--target", &pid.to_string()];
-    let session = lab.ktaud(&[]).under(&enter).attach(&[1]);
+    let [(mut chosen, pid), (mut other, _)] =
+        [(); 2].map(|()| contained(&workload("rounds", &["serve"])));
+    let session = inside(lab.ktaud(&[]), pid).attach(&[1]);
     chosen.request(10);
     other.request(20);
-    // The end of process 1 would kill ktaud too. nsenter passes no signal on to it.
-    Process::run(&shell(&format!("kill -INT {}", only_child(&session.process)))).success();
-    let report = session.finish().success().report;
+    let report = interrupt_inside(session).report;
     report.thread(1).assert_work("round", 1, 10);
     assert_eq!(report.threads.len(), 1);
 }

@@ -2,7 +2,6 @@
 
 use std::net::TcpListener;
 use std::process::Command;
-use std::{fs, io};
 
 use crate::{Lab, Process};
 
@@ -14,17 +13,18 @@ pub struct Redis {
 impl Redis {
     /// Returns once the server accepts connections.
     pub fn start(lab: &Lab) -> Self {
-        let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-        let port = free.expect("loopback has a free port").port().to_string();
+        Self::with_options(lab, &[])
+    }
+
+    /// As [`Redis::start`], with further options for the server.
+    pub fn with_options(lab: &Lab, options: &[&str]) -> Self {
+        let port = free_port();
         // The package with the link named redis-server would also start a service. The program
         // itself comes with the tools, and goes by the name that it is called.
         let program = lab.directory().join("redis-server");
-        let link = || -> io::Result<()> {
-            std::os::unix::fs::symlink(fs::canonicalize("/usr/bin/redis-check-rdb")?, &program)
-        };
-        link().expect("Debian's redis-tools is installed");
+        Process::run(Command::new("cp").arg("/usr/bin/redis-check-rdb").arg(&program)).success();
         let mut command = Command::new(program);
-        command.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]);
+        command.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]).args(options);
         let mut server = Process::spawn(command.current_dir(lab.directory()));
         while !server.await_stdout("").contains("Ready to accept connections") {}
         Self { server, port }
@@ -33,10 +33,13 @@ impl Redis {
     /// Runs `redis-cli` or `redis-benchmark` against the server, and returns what it prints.
     #[track_caller]
     pub fn client(&self, program: &str, arguments: &[&str]) -> String {
+        Process::run(&self.client_command(program, arguments)).success().stdout
+    }
+
+    pub fn client_command(&self, program: &str, arguments: &[&str]) -> Command {
         let mut client = Command::new(program);
-        Process::run(client.args(["-h", "127.0.0.1", "-p", &self.port]).args(arguments))
-            .success()
-            .stdout
+        client.args(["-h", "127.0.0.1", "-p", &self.port]).args(arguments);
+        client
     }
 
     /// Counters of `INFO stats`, from one query.
@@ -47,4 +50,9 @@ impl Redis {
             value.and_then(|value| value.trim().parse().ok()).expect("Redis has this counter")
         })
     }
+}
+
+pub(crate) fn free_port() -> String {
+    let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
+    free.expect("loopback has a free port").port().to_string()
 }

@@ -33,6 +33,7 @@
 
 static inline void getppids(long count) {
     while (count-- > 0) syscall(SYS_getppid);
+    __asm__ volatile("");  // Keeps the last one from being a tail call, which would end the caller.
 }
 
 // Waits for the test's next line and returns the number on it, or -1 at the end of the input.
@@ -97,6 +98,9 @@ static inline char *fresh_pages(long count) {
 static inline void touch(volatile char *pages, long count) {
     for (long page = 0; page < count; page++) pages[page * PAGE] = 1;
 }
+
+// Keeps a function whole, under its own name, and called each time that the source calls it.
+#define PROBED __attribute__((noipa))
 
 // These two need ktau.h.
 #define REGION(name, ...) (ktau_start(name), ({ __VA_ARGS__; }), ktau_stop(name))

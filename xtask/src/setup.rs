@@ -10,8 +10,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use crate::needs::Needs;
-use crate::paths;
 use crate::process::{Run, as_root, cargo, command, step};
+use crate::{paths, postgres};
 
 /// Installs those of `needs` that are missing.
 pub fn install(needs: &Needs) -> Result<()> {
@@ -22,7 +22,9 @@ pub fn install(needs: &Needs) -> Result<()> {
 
 /// The search path that has every installed program.
 pub fn path() -> Result<OsString> {
-    path_with([python_environment()?.join("bin"), npm_prefix()?.join("node_modules/.bin")])
+    let (python, npm) =
+        (python_environment()?.join("bin"), npm_prefix()?.join("node_modules/.bin"));
+    path_with([python, npm, postgres::programs()?])
 }
 
 /// The caller's search path, after `folders` and before the administrator's.
@@ -69,6 +71,18 @@ pub fn update_apt() {
     });
 }
 
+pub fn is_debian() -> bool {
+    Path::new("/etc/debian_version").exists()
+}
+
+/// Fetches a Debian package into `folder`, without installing it.
+pub fn download(package: &str, folder: &Path) -> Result<()> {
+    update_apt();
+    // As root, apt would warn that its own user cannot write here.
+    let options = ["-qq", "-o", "APT::Sandbox::User=root", "download", package];
+    command("apt-get").args(options).current_dir(folder).run()
+}
+
 fn apt_get() -> Command {
     let mut apt = as_root("apt-get", &[("DEBIAN_FRONTEND", "noninteractive".into())]);
     apt.args(["-qq", "-o", "DPkg::Lock::Timeout=300"]);
@@ -76,7 +90,7 @@ fn apt_get() -> Command {
 }
 
 fn debian_packages(packages: &[&str]) -> Result<()> {
-    if !Path::new("/etc/debian_version").exists() {
+    if !is_debian() {
         if !packages.is_empty() {
             eprintln!("note: this is not Debian; install these yourself: {}", packages.join(" "));
         }

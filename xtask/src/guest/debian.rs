@@ -54,12 +54,7 @@ fn file_of(package: &str, file: &str) -> Result<PathBuf> {
 }
 
 fn extract(package: &str, file: &str, folder: &Path) -> Result<PathBuf> {
-    setup::update_apt();
-    let mut apt = command("apt-get");
-    // As root, apt would warn that its own user cannot write here.
-    apt.args(["-qq", "-o", "APT::Sandbox::User=root", "download", package])
-        .current_dir(folder)
-        .run()?;
+    setup::download(package, folder)?;
     let unpack = r#"dpkg-deb --fsys-tarfile ./*.deb | tar --extract "./$1""#;
     command("sh").args(["-c", unpack, "sh", file]).current_dir(folder).run()?;
     Ok(folder.join(file))
