@@ -1,0 +1,107 @@
+//! A start and a stop.
+
+use std::path::Path;
+use std::process::Command;
+
+use ktau_tests::{Lab, Process, built, workload, wrapped};
+
+use crate::Figures;
+use crate::table::Table;
+
+/// The workloads' batches times their calls.
+const SCOPE_CALLS: u64 = 101 * 10_000;
+
+pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
+    let attached = |options: &[&str], command: &Command| {
+        let run = lab.ktaud(options).launch(command).finish().success();
+        assert_eq!(run.report.function("scope").calls, SCOPE_CALLS, "every call is recorded");
+        Figures::parse(&run.ktaud.stdout)
+    };
+    let in_floors = |figures: &Figures, name: &str| figures[name] / figures["cycles"];
+
+    let rust = Command::new(built("examples/bench_scopes"));
+    let figures = attached(&[], &rust);
+    let scope_ns = figures["scope"];
+    table.note("Two cycle-counter reads, the floor, in ns", figures["cycles"]);
+    table.note("A scope in Rust, attached, in ns", scope_ns);
+    table.goal("A scope in Rust / floor", in_floors(&figures, "scope"), 1.5);
+    if let Some(tracy_ns) = figures.0.get("tracy") {
+        table.note("A scope in Rust / Tracy's", scope_ns / tracy_ns);
+    }
+
+    let plain = attached(&[], &workload("bench_scopes", &["plain"]));
+    table.goal("`KTAU_SCOPE` / floor", in_floors(&plain, "scope"), 1.5);
+    table.goal("`ktau_start` and `ktau_stop` / floor", in_floors(&plain, "named"), 1.5);
+    let shared = attached(&[], &workload("bench_shared", &["plain"]));
+    table.goal("`KTAU_SCOPE` through libktau.so / floor", in_floors(&shared, "scope"), 2.0);
+    table.goal(
+        "`ktau_start` and `ktau_stop` through libktau.so / floor",
+        in_floors(&shared, "named"),
+        2.0,
+    );
+
+    table.goal("A scope among 10,000 call paths / on one", plain["paths"] / plain["scope"], 1.3);
+    let threads = attached(&[], &workload("bench_scopes", &["threads"]));
+    table.goal(
+        "A scope on two threads / on one, each in floors",
+        in_floors(&threads, "scope") / in_floors(&plain, "scope"),
+        1.3,
+    );
+    let slowest = attached(&["--slowest", "10"], &workload("bench_scopes", &["plain"]));
+    table.goal(
+        "A scope with `--slowest 10` / without",
+        in_floors(&slowest, "scope") / in_floors(&plain, "scope"),
+        1.2,
+    );
+
+    let above_empty = |figures: Figures| (figures["scope"] - figures["empty"]) / figures["cycles"];
+    table.goal(
+        "A dormant scope in Rust above an empty call / floor",
+        above_empty(Figures::of(&rust)),
+        0.1,
+    );
+    table.goal(
+        "A dormant `KTAU_SCOPE` above an empty call / floor",
+        above_empty(Figures::of(&workload("bench_shared", &["plain"]))),
+        0.1,
+    );
+
+    let run = lab.launch(&workload("bench_scopes", &["after_syscall"]));
+    assert_eq!(
+        run.report.function("outer").total.getppids(),
+        3 * 101 * 100,
+        "every call is recorded"
+    );
+    let single = Figures::parse(&run.ktaud.stdout);
+    let net = |name: &str| single[name] - single["nothing"];
+    table.goal("A boundary after a system call / a quiet one", net("noisy") / net("quiet"), 2.0);
+
+    let uftrace = ["uftrace", "record", "--no-libcall", "--no-event", "-d", &lab.path("uftrace")];
+    let peer_ns = Figures::of(&wrapped(&uftrace, &workload("bench_peer", &["plain"])))["traced"];
+    table.goal("A scope / uftrace's entry and exit", scope_ns / peer_ns, 0.4);
+    table.note(
+        "A scope / two `getrusage` calls",
+        scope_ns / Figures::of(&workload("bench_scopes", &["plain"]))["rusage"],
+    );
+    if let Some(tau) = tau {
+        table.goal("A scope / flat TAU's", scope_ns / tau_ns(lab, tau), 0.2);
+    }
+}
+
+fn tau_ns(lab: &Lab, tau: &Path) -> f64 {
+    let (program, libraries) = (lab.path("tau-peer"), tau.join("x86_64/lib"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads/bench_peer.c");
+    let mut compiler = Command::new("cc");
+    compiler.args(["-O2", "-D_GNU_SOURCE", "-DWITH_TAU", "-DPROFILING_ON", source, "-o", &program]);
+    Process::run(
+        compiler.arg("-I").arg(tau.join("include")).arg("-L").arg(&libraries).arg("-lTAU"),
+    )
+    .success();
+    let mut command = Command::new(program);
+    command
+        .arg("plain")
+        .env("LD_LIBRARY_PATH", libraries)
+        .env("TAU_THROTTLE", "0")
+        .current_dir(lab.directory());
+    Figures::of(&command)["traced"]
+}

@@ -1,0 +1,16 @@
+// flags: -O2 -finstrument-functions
+// link: none
+// An empty function for uftrace, and with -DWITH_TAU for TAU.
+
+#include "bench.h"
+
+#ifdef WITH_TAU
+#include <TAU.h>
+OPERATION(traced, TAU_PROFILE_TIMER(timer, "traced", "", TAU_USER); TAU_PROFILE_START(timer); TAU_PROFILE_STOP(timer))
+#else
+OPERATION(traced, )
+#endif
+
+static void plain(void) { TIME_IN_TURN(TIMED(traced, 5000)); }
+
+MAIN(MODE(plain))
