@@ -12,7 +12,7 @@ use ktau_core::profile::{Profile, Thread};
 
 use crate::load;
 use crate::names::row_label;
-use crate::sink::culprit;
+use crate::sink::{Sink, culprit};
 
 /// A rank is an outlier in a function if it exceeds the median by this part of the median,
 const LEAST_EXCESS: f32 = 0.1;
@@ -144,12 +144,15 @@ impl RanksBuilder {
     }
 
     /// Ranks and threads that share a CPU preempt each other, which is not noise from outside.
+    /// Nor are the waits too brief to have a name, which ranks that poll and yield have in plenty.
     fn worst_outsider(&self, cost: &Cost, events: &EventTable, thread: &Thread) -> (EventId, f32) {
         let sibling = |event: &Event| matches!(&event.cause, Cause::Task { name, pid } if *name == thread.name || *pid == thread.pid);
+        let unnamed =
+            |event: &Event| event.cause == Cause::Unnamed && Sink::of(event) == Some(Sink::CpuWait);
         let mut taken: BTreeMap<EventId, f32> = BTreeMap::new();
         for &(id, amount) in cost.events() {
             if let Some(&Some(culprit)) = self.culprit_of_event.get(id as usize)
-                && !events.get(id).is_some_and(sibling)
+                && !events.get(id).is_some_and(|event| sibling(event) || unnamed(event))
             {
                 *taken.entry(culprit).or_default() += amount.exclusive_ns as f32;
             }

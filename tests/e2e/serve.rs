@@ -106,6 +106,17 @@ fn statuses_signals_and_refusals_are_those_of_ktaud() {
 }
 
 #[test]
+fn the_command_goes_on_after_the_duration() {
+    let lab = lab!();
+    let _node = lab.serve(SOCKET, &[], &[]);
+    let (options, command) = (["-o", "out", "--duration", "50ms"], shell("read _; exit 3"));
+    let mut job = Process::spawn(&run_as(AS_NOBODY, &lab, &options, &command));
+    job.await_stderr("ktau: wrote the profile");
+    assert_eq!((report(&lab, "out").threads.len(), job.status()), (1, None));
+    assert_eq!(job.finish().status, 3);
+}
+
+#[test]
 fn with_no_daemon_wall_time_is_profiled() {
     let lab = lab!();
     let programs =
