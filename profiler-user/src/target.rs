@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use ktau_core::text;
 use rustix::process::{Pid, PidfdFlags};
 
-use crate::child::Child;
 use crate::cli::ProfileArgs;
 use crate::user::User;
+use ktau_launch::child::Child;
 
 const CGROUP2_MAGIC: i64 = 0x6367_7270;
 
@@ -36,7 +36,10 @@ impl Target {
         } else if let Some(path) = &args.cgroup {
             Cgroup::open(path).map(Self::Cgroup)
         } else if args.pid.is_empty() {
-            Child::for_command(&args.command, user).map(Self::Command)
+            Child::for_command(&args.command, |command, _| {
+                user.map_or(Ok(()), |user| user.hand_over(command))
+            })
+            .map(Self::Command)
         } else {
             let found = args.pid.iter().map(|&pid| Ok((pid, process(pid)?)));
             found.collect::<Result<_>>().map(Self::Processes)
