@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use ktau_common::protocol::{NOTE_TYPE, Ticket};
+use ktau_common::protocol::Ticket;
 
 use crate::sys::Lock;
 
@@ -29,6 +29,7 @@ pub static BEACON: Beacon = Beacon {
     mapping: Lock::new(),
 };
 
+#[cfg(not(feature = "disabled"))]
 #[unsafe(export_name = "ktau_beacon")]
 static BEACON_POINTER: &AtomicU64 = &BEACON.ticket;
 
@@ -39,7 +40,7 @@ pub fn ticket() -> Ticket {
 
 #[inline(always)]
 pub fn is_dormant() -> bool {
-    ticket() == Ticket::DORMANT
+    cfg!(feature = "disabled") || ticket() == Ticket::DORMANT
 }
 
 /// Changes the ticket, unless a daemon has done so meanwhile.
@@ -49,6 +50,7 @@ pub fn replace(old: Ticket, new: Ticket) -> bool {
 
 // The priorities run the constructor before the program's own, and the destructor after them.
 // The note holds no address, so it needs no relocation and stays in the read-only segment.
+#[cfg(not(feature = "disabled"))]
 std::arch::global_asm!(
     ".pushsection .data.rel.ro.ktau, \"aw\"",
     ".balign 8",
@@ -70,7 +72,25 @@ std::arch::global_asm!(
     ".quad {unload}",
     ".popsection",
     beacon = sym BEACON,
-    note_type = const NOTE_TYPE,
+    note_type = const ktau_common::protocol::NOTE_TYPE,
     load = sym crate::thread::on_load,
     unload = sym crate::thread::on_unload,
+);
+
+// By this second note libktau_mpi.so finds a copy whose symbols the program does not export.
+#[cfg(not(feature = "disabled"))]
+std::arch::global_asm!(
+    ".pushsection .data.rel.ro.ktau, \"aw\"",
+    ".balign 8",
+    "3: .quad {start}, {stop}",
+    ".popsection",
+    ".pushsection .note.ktau, \"a\", @note",
+    ".balign 4",
+    ".long 5, 4, 0x100",
+    ".asciz \"ktau\"",
+    ".balign 4",
+    ".long 3b - .",
+    ".popsection",
+    start = sym crate::ffi::ktau_start,
+    stop = sym crate::ffi::ktau_stop,
 );

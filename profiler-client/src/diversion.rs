@@ -8,7 +8,7 @@
 use ktau_core::engine::{Parked, Site, StackPlace, Stop};
 
 use crate::recorder::Recorder;
-use crate::{process, sys};
+use crate::{policy, process, sys};
 
 const NO_GENERATION: u64 = u64::MAX;
 
@@ -45,9 +45,19 @@ impl Recorder {
     pub fn caught_up<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.diversion.depth += 1;
         if self.unpark() {
-            self.catch_up();
+            self.read_counters();
+            if self.engine.is_paused() {
+                self.catch_up_paused()
+            } else {
+                self.catch_up()
+            }
+            self.reset_if_due();
         }
         let result = work(self);
+        self.leave_mark(false);
+        if self.diversion.depth == 1 {
+            self.make_room_for_marks();
+        }
         self.diversion.depth -= 1;
         self.park();
         result
@@ -70,13 +80,24 @@ impl Recorder {
     /// Every start that the fast path declines. `place` is known for scopes in C.
     #[inline(never)]
     pub fn enter_slowly(&mut self, site: &Site, place: Option<StackPlace>) {
-        self.caught_up(|recorder| recorder.open_call(site, place));
+        if !self.skips(site) {
+            self.caught_up(|recorder| {
+                recorder.open_call(site, place);
+                recorder.after_start(site);
+            });
+        }
     }
 
     /// Every stop that the fast path declines.
     #[inline(never)]
     pub fn leave_slowly(&mut self, stop: Stop) {
-        self.caught_up(|recorder| recorder.close_call(stop));
+        if !self.engine.try_leave_skipped(stop) {
+            self.caught_up(|recorder| {
+                recorder.before_stop(stop);
+                recorder.close_call(stop);
+            });
+        }
+        self.refresh_policy();
     }
 
     fn open_call(&mut self, site: &Site, place: Option<StackPlace>) {
@@ -87,7 +108,7 @@ impl Recorder {
                 if left > 0 && !process::is_sandboxed() && !sys::is_on_alternate_stack() {
                     (0..left).for_each(|_| engine.unwind());
                 }
-                engine.enter(site);
+                policy::enter_new_path(engine, site);
             });
         }
         if let Some(place) = place {
@@ -101,6 +122,7 @@ impl Recorder {
             Stop::Name(name) => Some(Site::named(name).key),
             Stop::Innermost => None,
         };
+        self.engine.try_leave_labels();
         if !key.is_some_and(|key| self.engine.try_leave(key)) {
             self.own_work(|engine| engine.leave(stop));
         }

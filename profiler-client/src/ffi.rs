@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
+use ktau_core::engine::site::flag;
 use ktau_core::engine::{Site, StackPlace, Stop};
 
 use crate::recorder::Recorder;
@@ -112,7 +113,8 @@ unsafe fn enter_unremembered(
     // SAFETY: the caller vouches for `name`.
     let Some(text) = (unsafe { checked_name(recorder, name) }) else { return 0 };
     // SAFETY: the macro sets the file to a literal.
-    let described = Site::new(text, unsafe { CStr::from_ptr(site.file) }.to_bytes(), site.line);
+    let file = unsafe { CStr::from_ptr(site.file) }.to_bytes();
+    let described = Site { flags: site.flags & flag::CHOSEN, ..Site::new(text, file, site.line) };
     if is_constant && site.name.load(Ordering::Relaxed).is_null() {
         // The first write to the site may fault.
         recorder.own_work(|_| {
@@ -122,7 +124,11 @@ unsafe fn enter_unremembered(
             }
         });
     }
-    recorder.enter_slowly(&described, Some(place));
+    if recorder.engine.try_enter(described.key) {
+        recorder.engine.set_place(place);
+    } else {
+        recorder.enter_slowly(&described, Some(place));
+    }
     described.key
 }
 

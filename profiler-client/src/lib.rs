@@ -14,29 +14,74 @@
 //! Run the program with `sudo ktaud -- ./app`, or attach with `sudo ktaud --pid P`. Otherwise it is
 //! dormant, and a region costs one load. With `PROFILEDIR` set it profiles wall time by itself.
 //!
-//! The library never panics, prints, changes `errno` or keeps a descriptor open.
+//! The library never panics, changes `errno`, keeps a descriptor open or prints unasked. The
+//! feature `disabled` compiles it out. `docs/instrumenting.md` is its manual.
 
 #![warn(missing_docs)]
+#![cfg_attr(feature = "disabled", allow(dead_code))]
 
+mod allocator;
 mod beacon;
+#[cfg(not(feature = "disabled"))]
+mod c;
+mod collection;
+mod control;
+mod cost;
 mod diversion;
 mod door;
 mod enrol;
+#[cfg(not(feature = "disabled"))]
 mod ffi;
+mod interned;
+mod live;
 mod local;
+mod macros;
 mod memory;
+mod observed;
+mod patterns;
+mod policy;
 mod process;
 mod recorder;
 mod scope;
+mod settings;
+mod site;
+mod snapshot;
 mod sys;
+mod tags;
+mod task;
 mod thread;
 
-/// Makes a region of every call of a function, under the function's name.
+pub use allocator::Allocator;
+pub use control::{collect, dump, is_enabled, pause, reset, resume, set_enabled};
+pub use cost::{Cost, measure};
+pub use ktau_core::Group;
+pub use ktau_core::cost::Amount;
+/// What a region stands for. It is a tag for the reader, and changes no figure.
+pub use ktau_core::tree::FunctionKind as Kind;
+/// Makes a region of every call of a function, or of each method of an `impl` block.
+///
+/// It takes `name` and the options of [`scope!`]. `skip` leaves a method out. An async function
+/// costs what its polls do, and the time between them is shown apart.
 ///
 /// ```
-/// #[ktau::profile]
+/// #[ktau::profile(name = "solver", labels = &["multigrid"])]
 /// fn solve() {}
+///
+/// struct Cache;
+///
+/// #[ktau::profile]
+/// impl Cache {
+///     async fn fetch(&self, key: &str) -> Result<Box<dyn Send>, std::num::ParseIntError> {
+///         Ok(Box::new(key.parse::<u32>()?))
+///     }
+///
+///     #[ktau::profile(skip)]
+///     fn len(&self) -> usize { 0 }
+/// }
 /// # solve();
 /// ```
 pub use ktau_macros::profile;
 pub use scope::{Scope, Site};
+pub use snapshot::{Call, Snapshot, snapshot, snapshot_all};
+pub use tags::{event, flag_error, label, metadata, name_thread};
+pub use task::{Activity, Profiled};

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use ktau_common::protocol::MAX_RECORDERS;
 use ktau_common::slot::{SLOT_BYTES, Slot};
 use ktau_core::engine::{Backing, INITIAL_BYTES};
+use ktau_core::trace::ring::{self, Ring};
 
 use crate::beacon::BEACON;
 use crate::process;
@@ -18,9 +19,13 @@ pub struct Registration {
     pub tid: AtomicU32,
     /// When its engine started, on `CLOCK_MONOTONIC`.
     pub started_ns: AtomicU64,
+    /// The ticket that its thread saw last, and how many resets it has obeyed.
+    pub noticed: AtomicU64,
+    pub resets: AtomicU32,
     arena: AtomicUsize,
     len: AtomicUsize,
     slot: AtomicUsize,
+    ring: AtomicUsize,
 }
 
 static TABLE: [Registration; MAX_RECORDERS] = [const {
@@ -28,9 +33,12 @@ static TABLE: [Registration; MAX_RECORDERS] = [const {
         lineage: AtomicU32::new(0),
         tid: AtomicU32::new(0),
         started_ns: AtomicU64::new(0),
+        noticed: AtomicU64::new(0),
+        resets: AtomicU32::new(0),
         arena: AtomicUsize::new(0),
         len: AtomicUsize::new(0),
         slot: AtomicUsize::new(0),
+        ring: AtomicUsize::new(0),
     }
 }; MAX_RECORDERS];
 /// No entry from here on has ever been used, so its page has not been touched either.
@@ -60,6 +68,7 @@ impl Registration {
         unsafe {
             sys::unmap(self.arena.swap(0, Relaxed), self.len());
             sys::unmap(self.slot.swap(0, Relaxed), SLOT_BYTES);
+            sys::unmap(self.ring.swap(0, Relaxed), size_of::<Ring>());
         }
         self.lineage.store(0, Relaxed);
     }
@@ -120,6 +129,29 @@ impl Memory {
             unsafe { entry.release() };
         }
         mapped.map(|()| Self(entry))
+    }
+
+    /// Maps the trace's ring too, with every page present so that marks cause no faults. Block
+    /// signals first.
+    pub fn with_ring(self, arena: &Descriptor) -> Option<Self> {
+        let _locked = BEACON.mapping.lock();
+        let (len, writable) = (size_of::<Ring>(), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the kernel chooses the place, and nothing has seen the mappings yet.
+        unsafe {
+            let Some(address) = sys::map(0, len, writable, Some((arena, ring::OFFSET))) else {
+                self.release();
+                return None;
+            };
+            self.0.ring.store(address, Relaxed);
+            sys::call(libc::SYS_madvise, [address, len, libc::MADV_POPULATE_WRITE as usize]);
+        }
+        Some(self)
+    }
+
+    /// Valid until [`Memory::release`].
+    pub fn ring(&self) -> Option<&'static Ring> {
+        // SAFETY: it is a mapping of a ring's size, and any bytes are a valid ring.
+        unsafe { (self.0.ring.load(Relaxed) as *const Ring).as_ref() }
     }
 
     pub fn registration(&self) -> &'static Registration {

@@ -1,11 +1,16 @@
 //! Drives one thread's engine from its clock and its slot.
 
+use ktau_common::protocol::Op;
 use ktau_common::slot::{CELLS, Reading, Slot};
 use ktau_core::clock::{Clock, Source};
 use ktau_core::engine::{Engine, Loss, Readings, Site, Stop};
+use ktau_core::{GroupSet, Key};
 
 use crate::diversion::Diversion;
 use crate::memory::Memory;
+use crate::observed::Observers;
+use crate::policy::Policy;
+use crate::{process, sys};
 
 /// Under an interrupt storm, what is left over goes to the next boundary.
 const MAX_ATTEMPTS: u32 = 16;
@@ -14,6 +19,8 @@ pub struct Recorder {
     pub engine: Engine<Memory>,
     kernel: KernelReader,
     pub diversion: Diversion,
+    pub policy: Policy,
+    pub observers: Observers,
 }
 
 /// Reads the clock and the kernel's counters as of one instant.
@@ -34,6 +41,8 @@ impl Recorder {
             engine,
             kernel: KernelReader { slot, seen: 0, cells_seen, clock: Clock::new(source, 0) },
             diversion: Diversion::default(),
+            policy: Policy::default(),
+            observers: Observers::default(),
         })
     }
 
@@ -60,6 +69,7 @@ impl Recorder {
                 return true;
             }
         }
+        std::hint::cold_path();
         self.reach_boundary_after_kernel()
     }
 
@@ -80,6 +90,50 @@ impl Recorder {
         if self.engine.needs_tidying() {
             self.own_work(|_| {});
         }
+    }
+
+    /// The generation whose changes have been charged.
+    pub fn seen(&self) -> u64 {
+        self.kernel.seen
+    }
+
+    /// When the engine's time was 0, on `CLOCK_MONOTONIC`.
+    pub fn origin_ns(&self) -> u64 {
+        self.kernel.clock.origin_ns()
+    }
+
+    /// Like [`Recorder::catch_up`], for a thread whose clock is stopped.
+    pub fn catch_up_paused(&mut self) {
+        self.engine.as_paused(|engine| self.kernel.catch_up(engine));
+        if self.engine.needs_tidying() {
+            self.own_work(|_| {});
+        }
+    }
+
+    /// The last boundary, on a clock that all threads share.
+    pub fn monotonic_ns(&self) -> u64 {
+        self.origin_ns().wrapping_add(self.engine.now_ns())
+    }
+
+    /// The kernel's counters as of the last boundary.
+    pub fn kernel_totals(&mut self) -> Vec<(Key, Reading)> {
+        let cells = self.kernel.slot.cells().iter().enumerate();
+        let seen = self.kernel.cells_seen;
+        cells
+            .filter_map(|(index, cell)| Some((cell.key(), *self.engine.reading(seen, index)?)))
+            .collect()
+    }
+
+    /// The groups that are being measured. The slot of a killed daemon just stands still, so this
+    /// makes a system call and looks for it. Call it as own work.
+    pub fn measured(&self) -> GroupSet {
+        let (generation, measured) = (&self.kernel.slot.generation, self.policy.measured);
+        let before = generation.get();
+        if measured != GroupSet::NONE && !process::is_sandboxed() {
+            // SAFETY: it takes no arguments.
+            unsafe { sys::call(libc::SYS_getpid, []) };
+        }
+        if generation.get() == before { GroupSet::NONE } else { measured }
     }
 
     pub fn replace_seen(&mut self, generation: u64) -> u64 {
@@ -113,6 +167,7 @@ impl Recorder {
     #[inline(never)]
     pub fn own_work<T>(&mut self, work: impl FnOnce(&mut Engine<Memory>) -> T) -> T {
         self.caught_up(|recorder| {
+            recorder.announce(Op::Detour, 1);
             let result = work(&mut recorder.engine);
             recorder.cut();
             result
@@ -121,13 +176,16 @@ impl Recorder {
 
     #[inline(never)]
     fn cut(&mut self) {
+        self.leave_mark(false);
         for _ in 0..MAX_ATTEMPTS {
             self.engine.tidy();
+            self.read_counters();
             self.engine.as_own_work(|engine| self.kernel.catch_up(engine));
             if !self.engine.needs_tidying() {
                 break;
             }
         }
+        self.leave_mark(true);
     }
 }
 

@@ -6,33 +6,14 @@ use ktau_core::engine;
 
 use crate::{beacon, thread};
 
-/// Makes a region from here to the end of the block.
-///
-/// ```
-/// let total: u64 = {
-///     ktau::scope!("sum");
-///     (1..=100).sum()
-/// };
-/// # assert_eq!(total, 5050);
-/// ```
-#[macro_export]
-macro_rules! scope {
-    ($name:expr) => {
-        let _ktau_scope = {
-            static SITE: $crate::Site = $crate::Site::new($name, ::core::file!(), ::core::line!());
-            SITE.enter()
-        };
-    };
-}
-
-/// A place in the program where a region starts. [`scope!`] makes one.
+/// A place in the program where a region starts. [`scope!`](crate::scope) makes one.
 #[derive(Debug)]
-pub struct Site(engine::Site<'static>);
+pub struct Site(pub(crate) engine::Site<'static>, pub(crate) &'static [&'static str]);
 
 impl Site {
     /// A site for the region `name`.
     pub const fn new(name: &'static str, file: &'static str, line: u32) -> Self {
-        Self(engine::Site::new(name.as_bytes(), file.as_bytes(), line))
+        Self(engine::Site::new(name.as_bytes(), file.as_bytes(), line), &[])
     }
 
     /// Starts the region, which lasts until the result is dropped.

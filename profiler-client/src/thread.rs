@@ -20,7 +20,7 @@ use crate::beacon::{self, BEACON};
 use crate::memory::{self, Memory, Registration};
 use crate::recorder::Recorder;
 use crate::sys::{self, SignalsBlocked};
-use crate::{enrol, local, process};
+use crate::{collection, control, enrol, local, process, settings};
 
 /// With a stack pointer: the library is running on this thread.
 const BUSY: u64 = 1 << 63;
@@ -50,6 +50,8 @@ struct Enrolment {
     lineage: u32,
     registration: &'static Registration,
     bequeaths: bool,
+    /// Bits of [`option`].
+    options: u32,
 }
 
 thread_local! {
@@ -71,6 +73,9 @@ static EXIT_KEY: AtomicU32 = AtomicU32::new(0);
 /// Charges everything up to now and then runs `work`, if this thread is recording.
 #[inline(always)]
 pub fn at_boundary<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    if cfg!(feature = "disabled") {
+        return None;
+    }
     let state = State::get();
     let mut ticket = beacon::ticket();
     if state.gate.get() != ticket.0 {
@@ -87,6 +92,32 @@ pub fn at_boundary<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     compiler_fence(Ordering::SeqCst);
     state.gate.set(ticket.0);
     result
+}
+
+/// Runs `work`, which may allocate, as ktau's own work, if this thread is recording.
+pub fn unrecorded<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    let muted = |recorder: &mut Recorder| {
+        let state = State::get();
+        let gate = state.gate.get();
+        let result = state.muted(|| work(recorder));
+        state.gate.set(gate);
+        recorder.own_work(|_| {});
+        result
+    };
+    at_boundary(|recorder| recorder.caught_up(muted))
+}
+
+/// Like [`unrecorded`], and runs `work` even if this thread is not recording.
+pub fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    let mut work = Some(work);
+    let done = unrecorded(|_| work.take().map(|work| work())).flatten();
+    match (done, work) {
+        (Some(result), _) => result,
+        (None, Some(work)) if State::get().gate.get() & BUSY == 0 => State::get().muted(work),
+        (None, Some(work)) => sys::keeping_errno(work),
+        // SANITY: the work is taken only to be run, which gives a result.
+        (None, None) => unreachable!(),
+    }
 }
 
 impl State {
@@ -109,11 +140,18 @@ impl State {
             return None;
         }
         self.muted(|| {
+            settings::get();
             let ticket = process::settled_ticket();
+            // A change of controls gives the ticket another form, as a fork does.
             let is_enrolled = self.enrolment.get().is_some_and(|enrolment| {
-                enrolment.ticket == ticket && enrolment.lineage == process::lineage()
+                (enrolment.ticket.token(), enrolment.ticket.pid(), enrolment.lineage)
+                    == (ticket.token(), ticket.pid(), process::lineage())
             });
-            (is_enrolled || ticket != Ticket::DORMANT && self.enrol(ticket)).then_some(ticket)
+            (is_enrolled || ticket != Ticket::DORMANT && self.enrol(ticket)).then(|| {
+                // SAFETY: the gate keeps everybody else out.
+                unsafe { &mut *self.recorder.get() }.iter_mut().for_each(|it| it.notice(ticket));
+                ticket
+            })
         })
     }
 
@@ -173,7 +211,7 @@ impl State {
         recorder.start(source);
         blocked.last_word = (Op::End, 1);
         drop(blocked);
-        recorder.own_work(|_| {});
+        recorder.observe(enrolment.options);
         // SAFETY: the gate keeps everybody else out.
         unsafe { *self.recorder.get() = Some(ManuallyDrop::new(recorder)) };
         self.enrolment.set(Some(enrolment));
@@ -197,6 +235,7 @@ impl State {
             lineage: process::lineage(),
             registration: memory.registration(),
             bequeaths: welcome.options & option::INCLUDE != 0,
+            options: welcome.options,
         };
         let source = Source::from_number(welcome.clock);
         let mut recorder = Recorder::new(memory, source, welcome.slowest)?;
@@ -210,6 +249,7 @@ impl State {
                 }
             };
         }
+        recorder.adopt_policy(&welcome);
         Some((recorder, enrolment, source))
     }
 
@@ -230,9 +270,7 @@ impl State {
 /// Call with signals blocked.
 fn release(recorder: &Recorder, enrolment: Enrolment) {
     let _locked = BEACON.mapping.lock();
-    if !enrolment.ticket.is_from_daemon() {
-        local::retire(enrolment.registration);
-    }
+    collection::retire(enrolment.registration, enrolment.ticket);
     // SAFETY: the recorder has been taken from its thread, and the lock is held.
     unsafe { recorder.engine.backing().release() };
 }
@@ -249,6 +287,10 @@ extern "C" fn on_thread_exit(round: *mut c_void) {
     let state = State::get();
     if (round as usize) < DESTRUCTOR_ROUNDS {
         return watch_for_exit(round as usize + 1);
+    }
+    if control::resets() > 0 && state.enrolment.get().is_some() {
+        // Its last chance to obey a reset.
+        at_boundary(|recorder| recorder.caught_up(|_| {}));
     }
     state.muted(|| {
         state.refused.set(beacon::ticket());

@@ -109,6 +109,12 @@ pub enum Op {
     Request = 3,
     /// The client's own work is over. With an operand of 1, move to the offered slot.
     End = 4,
+    /// Bring the perf counters in the slot up to date.
+    Count = 5,
+    /// The operand is the node of its call tree that the client has moved to.
+    Stand = 12,
+    /// With an operand of 1, a slow path begins that needs no daemon. With 0, it ends.
+    Detour = 13,
 }
 
 pub const NO_DESCRIPTOR: u32 = u32::MAX;
@@ -140,6 +146,8 @@ pub struct Welcome {
     pub slowest: u32,
     /// Bits of [`task::option`](crate::task::option).
     pub options: u32,
+    /// The bits of the [`GroupSet`](crate::group::GroupSet) that the daemon measures.
+    pub measured: u32,
     /// Zero. Later versions may use it.
-    pub spare: [u32; 10],
+    pub spare: [u32; 9],
 }

@@ -57,7 +57,7 @@ pub fn kernel_ns(clock: libc::clockid_t) -> u64 {
     nanoseconds(time)
 }
 
-fn nanoseconds(time: libc::timespec) -> u64 {
+pub fn nanoseconds(time: libc::timespec) -> u64 {
     (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }
 
@@ -100,6 +100,11 @@ impl Clock {
         } else {
             self.anchor_again()
         }
+    }
+
+    /// The kernel's `CLOCK_MONOTONIC` when this clock showed 0.
+    pub fn origin_ns(&self) -> u64 {
+        self.origin_ns
     }
 
     fn read_kernel(&self) -> u64 {

@@ -2,8 +2,10 @@
 //!
 //! The client links this crate, so outside the project it depends on libc alone.
 
+pub mod annotations;
 pub mod arch;
 pub mod clock;
+pub mod code_address;
 pub mod cost;
 pub mod engine;
 pub mod event;
@@ -18,6 +20,7 @@ pub mod sketch;
 pub mod summary;
 pub mod tau;
 pub mod text;
+pub mod trace;
 pub mod tree;
 pub mod units;
 

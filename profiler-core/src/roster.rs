@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::annotations::Annotations;
 use crate::profile::{Role, Thread};
 use crate::tree::TreeBuilder;
 
@@ -20,6 +21,7 @@ pub struct Roster {
     folded: u64,
     overflow: Thread,
     overflow_tree: TreeBuilder,
+    overflow_annotations: Annotations,
 }
 
 impl Roster {
@@ -29,6 +31,7 @@ impl Roster {
         }
         self.folded += 1;
         self.overflow_tree.add(&thread.tree, slowest);
+        self.overflow_annotations.add_thread(&thread);
         self.overflow.ktau_ns = self.overflow.ktau_ns.saturating_add(thread.ktau_ns);
         add_counts(&mut self.overflow.losses, thread.losses);
     }
@@ -53,7 +56,7 @@ impl Roster {
                 tree: self.overflow_tree.tree().clone(),
                 ..self.overflow.clone()
             };
-            threads.push(((u64::MAX, 0), overflow));
+            threads.push(((u64::MAX, 0), self.overflow_annotations.clone().given_to(overflow)));
         }
         number(&mut threads, ranks_elsewhere);
         let mut threads: Vec<Thread> = threads.into_iter().map(|(_, thread)| thread).collect();

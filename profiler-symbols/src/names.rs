@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use ktau_core::code_address;
+use ktau_core::tree::Function;
+
 use crate::{Binary, ElfFile, Root, debug_file};
 
 /// Each holds a descriptor and a symbol table.
@@ -32,6 +35,17 @@ impl NameCache {
         }
         let binary = self.files.entry(key).or_insert_with(|| load(&self.root, path, build_id));
         binary.as_ref()?.name_at(address)
+    }
+
+    /// Names those of `functions` that are known by a [code address](code_address), where it can.
+    pub fn name_functions(&mut self, functions: &mut [Function]) {
+        for function in functions {
+            if let Some((address, build_id)) = code_address::parse_name(&function.name)
+                && let Some(name) = self.name(Path::new(&function.file), &build_id, address)
+            {
+                (function.name, function.separate) = (name.to_owned(), false);
+            }
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 //! hands over one part at a time, and a [`Joiner`] brings the parts onto one event table.
 
 mod encoding;
+mod hooked;
 mod join;
 pub mod tau_file;
 mod tau_thread;
@@ -73,7 +74,7 @@ impl Selection {
         self.nodes.is_empty() && self.pids.is_empty() && self.threads.is_empty()
     }
 
-    fn allows(&self, thread: &Thread) -> bool {
+    pub(crate) fn allows(&self, thread: &Thread) -> bool {
         let named = |wanted: &String| {
             wanted.parse() == Ok(thread.tid)
                 || wildmatch::WildMatch::new(wanted).matches(&thread.name)
@@ -220,6 +221,7 @@ impl Part {
             }
         };
         profile.threads.sort_by_key(numbers);
+        hooked::name_functions(&mut profile);
         for thread in &mut profile.threads {
             thread.metadata.entry(HOST_KEY.into()).or_insert_with(|| profile.run.host.clone());
         }

@@ -9,15 +9,17 @@ use ktau_common::slot::Reading;
 
 use super::arena::LIMIT_BYTES;
 use super::layout::{
-    Charge, FunctionRecord, Head, Header, Loss, MAGIC, NodeRecord, Offset, Plain, RowRecord,
-    SlowCallRecord, Tag, TallyRecord, TextRecord,
+    Charge, FunctionRecord, Head, Header, Loss, MAGIC, NodeRecord, NoteRecord, Offset, Plain,
+    RowRecord, SlowCallRecord, Tag, TallyRecord, TextRecord,
 };
+use super::remarks::Remarks;
 use super::site::{NAME_LIMIT, flag};
 use super::{MAX_WARNINGS, OWN_WORK, ROOT};
+use crate::annotations::Annotations;
 use crate::cost::{Amount, Cost};
 use crate::event::EventId;
 use crate::histogram::{Histogram, ROW_LEN, ROWS};
-use crate::tree::{CallTree, Function, Node, SlowCall, TreeBuilder};
+use crate::tree::{CallTree, Function, FunctionKind, Node, SlowCall, TreeBuilder};
 use crate::{Key, text};
 
 /// What an engine had recorded.
@@ -27,6 +29,7 @@ pub struct Harvest {
     tree: CallTree,
     /// The innermost open node.
     current: usize,
+    remarks: Remarks,
     /// ktau's own work.
     pub own_work: Cost,
     /// It began as a copy of a parent process's records.
@@ -44,7 +47,7 @@ pub fn used_bytes(start: &[u8]) -> usize {
     }
 }
 
-fn read<T: Plain>(bytes: &[u8], offset: usize) -> Option<T> {
+pub(super) fn read<T: Plain>(bytes: &[u8], offset: usize) -> Option<T> {
     let bytes = bytes.get(offset..)?.get(..size_of::<T>())?;
     // SAFETY: the bytes are in bounds, and any bytes are a valid `T`.
     Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
@@ -52,6 +55,12 @@ fn read<T: Plain>(bytes: &[u8], offset: usize) -> Option<T> {
 
 impl From<Reading> for Amount {
     fn from(Reading { calls, time_ns, exclusive_ns }: Reading) -> Self {
+        Self { calls, time_ns, exclusive_ns }
+    }
+}
+
+impl From<Amount> for Reading {
+    fn from(Amount { calls, time_ns, exclusive_ns }: Amount) -> Self {
         Self { calls, time_ns, exclusive_ns }
     }
 }
@@ -72,6 +81,7 @@ impl Harvest {
             functions: Vec::new(),
             nodes: Vec::new(),
             buckets: Vec::new(),
+            aside: 0,
             origin_ns: 0,
             since_ns,
             since_unix_ns,
@@ -92,18 +102,48 @@ impl Harvest {
     pub fn charged(&self) -> Cost {
         let mut charged = self.tree.total();
         charged += &self.own_work;
+        self.remarks.set_aside.iter().for_each(|cost| charged += cost);
         charged
+    }
+
+    /// Drops all of it if any figure is more than fits in `limit_ns`. A program can still lie about
+    /// itself, but not so that its rows overflow or swamp those of others.
+    pub fn discard_if_past(&mut self, limit_ns: u64) {
+        let charged = self.charged();
+        let events = charged.events().iter().flat_map(|(_, amount)| [amount.calls, amount.time_ns]);
+        let totals = [charged.wall_ns(), charged.boundaries, charged.traps];
+        if events.chain(totals).chain(self.losses.values().copied()).any(|figure| figure > limit_ns)
+        {
+            *self = Self { losses: [(Self::DAMAGED, 1)].into(), ..Self::default() };
+        }
     }
 
     /// Gives the innermost open call whatever of `whole` happened after the last boundary.
     pub fn close(&mut self, whole: &Cost) {
         let rest = whole.without(&self.charged());
-        self.tree.nodes[self.current].own += &rest;
+        match &mut self.remarks.set_aside {
+            Some(set_aside) if self.remarks.is_paused => *set_aside += &rest,
+            _ => self.tree.nodes[self.current].own += &rest,
+        }
     }
 
     /// Joins sites of one name, and keeps at most `slowest` calls of each function.
     pub fn add_to(&self, builder: &mut TreeBuilder, slowest: usize) {
-        builder.add(&self.tree, slowest);
+        if self.remarks.change_the_tree() {
+            builder.add(&self.remarks.applied_to(&self.tree), slowest);
+        } else {
+            builder.add(&self.tree, slowest);
+        }
+    }
+
+    /// Adds all that is not in the tree.
+    pub fn annotate(&self, annotations: &mut Annotations) {
+        self.remarks.annotate(&self.tree, annotations);
+    }
+
+    /// For naming the functions that are known by their address.
+    pub fn functions_mut(&mut self) -> &mut [Function] {
+        &mut self.tree.functions
     }
 }
 
@@ -113,6 +153,7 @@ struct Reader<F> {
     functions: Vec<Offset>,
     nodes: Vec<Offset>,
     buckets: Vec<Vec<(u16, u64)>>,
+    aside: Offset,
     origin_ns: u64,
     since_ns: u64,
     since_unix_ns: u64,
@@ -142,6 +183,9 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
             offset += record.len();
         }
         self.finish(header.current);
+        // The engine keeps this many about regions, and its driver a few about settings.
+        let allowed = self.harvest.warnings.len().min(2 * MAX_WARNINGS as usize);
+        damaged += self.harvest.warnings.drain(allowed..).count() as u64;
         damaged
     }
 
@@ -153,6 +197,7 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
             let event = (self.event)(Key(tally.entry.key.try_into().ok()?))?;
             let cost = match head.owner {
                 OWN_WORK => &mut self.harvest.own_work,
+                owner @ 1.. if owner == self.aside => self.harvest.remarks.set_aside.as_mut()?,
                 owner => {
                     let node = self.node(owner)?;
                     &mut self.harvest.tree.nodes[node].own
@@ -171,12 +216,20 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
             Some(())
         } else if head.is(Tag::SlowCall) {
             self.read_slow_call(head, record)
+        } else if head.is(Tag::Note) {
+            let Harvest { remarks, warnings, .. } = &mut self.harvest;
+            remarks.read(read(record, 0)?, record.get(size_of::<NoteRecord>()..)?, warnings)
+        } else if head.is(Tag::Aside) {
+            let aside: NodeRecord = read(record, 0)?;
+            self.aside = offset;
+            self.harvest.remarks.set_aside = Some(Cost::of_user_ns(aside.user_ns));
+            self.harvest.remarks.is_paused = aside.calls != 0;
+            Some(())
         } else if head.is(Tag::Warning) {
             let len = read::<TextRecord>(record, 0)?.len.min(NAME_LIMIT as u64) as usize;
             let warning = record.get(size_of::<TextRecord>()..)?.get(..len)?;
-            let warnings = &mut self.harvest.warnings;
-            (warnings.len() < MAX_WARNINGS as usize)
-                .then(|| warnings.push(text::from_bytes(warning)))
+            self.harvest.warnings.push(text::from_bytes(warning));
+            Some(())
         } else {
             head.is(Tag::Scratch).then_some(())
         }
@@ -199,6 +252,13 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
             name,
             file: text::from_bytes(tail.get(name_len + 1..)?.get(..file_len)?),
             line: function.line,
+            separate: function.flags & flag::SEPARATE != 0,
+            kind: match function.flags & flag::GENERAL {
+                flag::MARKER => FunctionKind::Marker,
+                flag::WRAPPER => FunctionKind::Wrapper,
+                flag::GENERAL => FunctionKind::General,
+                _ => FunctionKind::Function,
+            },
             probed: function.flags & flag::PROBED != 0,
             throttled: function.flags & flag::THROTTLED != 0,
             unwound: function.unwound,
@@ -206,8 +266,10 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
             durations: Histogram::new([], range_ns),
             ..Function::default()
         });
+        self.harvest.remarks.sites.push((function.entry.key, function.flags));
         self.functions.push(offset);
-        self.buckets.push(Vec::new());
+        let is_bucket = function.last_bucket < (ROWS * ROW_LEN) as u64;
+        self.buckets.push(Vec::from_iter(is_bucket.then_some((function.last_bucket as u16, 1))));
         Some(())
     }
 
@@ -279,7 +341,7 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
 
     /// The engine makes the overflow row's function and node first, while there is room.
     fn drop_unused_overflow_row(&mut self) {
-        let Harvest { tree, current, .. } = &mut self.harvest;
+        let Harvest { tree, current, remarks, .. } = &mut self.harvest;
         let unused =
             |node: &Node| node.function == 1 && node.calls == 0 && node.own == Cost::default();
         let refers = |node: &Node| node.parent == 1 || node.function == 1;
@@ -288,6 +350,7 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
         }
         tree.nodes.remove(1);
         tree.functions.remove(1);
+        remarks.sites.remove(0);
         *current = current.saturating_sub(1);
         for node in &mut tree.nodes {
             (node.parent, node.function) =

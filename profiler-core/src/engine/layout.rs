@@ -32,16 +32,18 @@ pub enum Loss {
     Overflowed,
     Reentered,
     BadInput,
+    NameCut,
 }
 
 impl Loss {
     /// Every loss, in order, with its name in reports.
-    pub const ALL: [(Self, &'static str); 5] = [
+    pub const ALL: [(Self, &'static str); 6] = [
         (Self::StrayStop, "stops_without_start"),
         (Self::Unwound, "calls_without_stop"),
         (Self::Overflowed, "calls_overflowed"),
         (Self::Reentered, "boundaries_reentered"),
         (Self::BadInput, "bad_arguments"),
+        (Self::NameCut, "names_cut"),
     ];
 }
 
@@ -54,7 +56,7 @@ pub struct Header {
     pub current: Offset,
     /// The engine's time when this memory was taken into use. Not 0 only if it began as a copy.
     pub origin_ns: u64,
-    /// Search trees of [`FunctionRecord`]s and [`TextRecord`]s.
+    /// Search trees of [`FunctionRecord`]s, and of [`TextRecord`]s and [`NoteRecord`]s.
     pub functions: Offset,
     pub texts: Offset,
     /// Indexed by [`Loss`].
@@ -72,6 +74,9 @@ pub enum Tag {
     Row,
     SlowCall,
     Warning,
+    Note,
+    /// A [`NodeRecord`] outside the tree. Its calls are 1 during a pause.
+    Aside,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -118,6 +123,10 @@ pub struct FunctionRecord {
     pub longest_ns: u64,
     /// A call that takes longer is one of the slowest.
     pub notable_ns: u64,
+    /// The bucket of the last finished call, which the next one counts in its row; all ones at
+    /// first. A store whose address depends on the clock stalls the loads after it, and that alone
+    /// made a scope half as dear again.
+    pub last_bucket: u64,
     pub rows: [Offset; ROWS],
     /// A list of [`SlowCallRecord`]s.
     pub slowest: Offset,
@@ -200,6 +209,27 @@ pub struct TextRecord {
     pub len: u64,
 }
 
+/// See [`notes`](super::notes). `len` bytes of name follow it.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct NoteRecord {
+    pub entry: Entry,
+    pub topic: u32,
+    pub len: u32,
+    pub subject: u64,
+    pub values: super::notes::Values,
+}
+
+/// An open call that is not recorded.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct SkippedCall {
+    pub key: u64,
+    pub name_key: u64,
+    /// The node of the innermost recorded call around it.
+    pub caller: u64,
+}
+
 macro_rules! plain {
     ($($record:ty),+) => {$(
         // SAFETY: it consists of integers.
@@ -208,4 +238,4 @@ macro_rules! plain {
 }
 
 plain!(u8, u32, Reading, Header, Head, Entry, FunctionRecord, NodeRecord, TallyRecord);
-plain!(RowRecord, SlowCallRecord, Charge, TextRecord);
+plain!(RowRecord, SlowCallRecord, Charge, TextRecord, NoteRecord, SkippedCall);

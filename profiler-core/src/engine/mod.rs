@@ -9,13 +9,21 @@
 //! calls the full method, and may then [cut](Engine::as_own_work) the time that took.
 
 mod arena;
+mod aside;
 mod harvest;
 mod jumps;
+mod labels;
 mod layout;
+pub mod notes;
 mod parking;
+mod remarks;
 pub mod site;
+mod skips;
 mod slowest;
+mod standing;
+mod warnings;
 
+use std::hint::cold_path;
 use std::mem::offset_of;
 
 use ktau_common::slot::Reading;
@@ -27,19 +35,18 @@ pub use self::jumps::StackPlace;
 pub use self::layout::Loss;
 use self::layout::{
     Entry, FunctionRecord, Head, Header, NodeRecord, Offset, RowRecord, Tag, TallyRecord,
-    TextRecord,
 };
 pub use self::parking::Parked;
 pub use self::site::Site;
 use self::site::{NAME_LIMIT, flag};
 use self::slowest::Journal;
+pub use self::standing::{Standing, describe_node};
 use crate::Key;
 use crate::histogram::{ROW_LEN, ROWS, bucket_of};
 use crate::tree::OVERFLOW_NAME;
 
 /// The most distinct warnings that one thread keeps. The losses still count every case.
 const MAX_WARNINGS: u32 = 32;
-const WARNED_NAME_LIMIT: usize = 200;
 const UNKNOWN_NAME: &[u8] = b"(unknown)";
 const NO_TAIL: (&[&[u8]], usize) = (&[], 0);
 
@@ -74,6 +81,9 @@ struct Position {
     overflow_caller: Offset,
     warnings: u32,
     journal: Journal,
+    skips: skips::Skips,
+    /// The node for what is paused or reset away, once there is one.
+    aside: Offset,
 }
 
 pub struct Engine<B> {
@@ -149,6 +159,7 @@ impl<B: Backing> Engine<B> {
     pub fn try_enter(&mut self, key: u64) -> bool {
         let mut node: Offset = *self.arena.get(self.at.hint);
         if node == 0 || self.arena.get::<Entry>(node).key != key {
+            cold_path();
             match self.find_child(key) {
                 Some(child) => node = child,
                 None => return false,
@@ -220,6 +231,7 @@ impl<B: Backing> Engine<B> {
         let is_meant = |&node: &Offset| {
             let open = self.site(node);
             match stop {
+                _ if self.is_label(node) => false,
                 Stop::Key(key) => open.key == key,
                 Stop::Name(name) => open.key == named_key || open.name == name,
                 Stop::Innermost => true,
@@ -235,8 +247,10 @@ impl<B: Backing> Engine<B> {
             };
         };
         while self.at.current != meant {
-            let key = self.arena.get::<Entry>(self.at.current).key;
-            self.warn_of_site(key, "was still open when a region around it stopped: it ends there");
+            if !self.is_label(self.at.current) {
+                const OPEN: &str = "was still open when a region around it stopped: it ends there";
+                self.warn_of_site(self.arena.get::<Entry>(self.at.current).key, OPEN);
+            }
             self.unwind();
         }
         self.close();
@@ -246,6 +260,8 @@ impl<B: Backing> Engine<B> {
     pub fn unwind(&mut self) {
         if self.at.overflow_depth > 0 {
             self.leave(Stop::Innermost);
+        } else if self.is_label(self.at.current) {
+            self.close();
         } else if self.at.current != ROOT {
             self.count(Loss::Unwound);
             let function = self.arena.get::<NodeRecord>(self.at.current).function;
@@ -269,35 +285,6 @@ impl<B: Backing> Engine<B> {
 
     pub fn count(&mut self, loss: Loss) {
         self.arena.header().losses[loss as usize] += 1;
-    }
-
-    /// Keeps a sentence about a region for the reader, once for each name.
-    pub fn warn(&mut self, name: &[u8], what: &str) {
-        let name = &name[..name.len().min(WARNED_NAME_LIMIT)];
-        let key = site::hash(Tag::Warning as u64, name);
-        let Err(link) = self.arena.find(offset_of!(Header, texts) as u32, key) else { return };
-        if self.at.warnings == MAX_WARNINGS {
-            return;
-        }
-        let parts: [&[u8]; 4] = [b"region \"", name, b"\" ", what.as_bytes()];
-        let len = parts.iter().map(|part| part.len()).sum();
-        let record = TextRecord { entry: Entry { key, ..Entry::default() }, len: len as u64 };
-        if let Some(text) =
-            self.arena.push(Claim::Growing, (Tag::Warning, 0), record, (&parts, len))
-        {
-            *self.arena.at(link) = text;
-            self.at.warnings += 1;
-        }
-    }
-
-    fn warn_of_site(&mut self, key: u64, what: &str) {
-        let function = self.arena.find(offset_of!(Header, functions) as u32, key);
-        let name = function.map_or(UNKNOWN_NAME, |function| self.site_at(function).name);
-        // The arena may move while the warning is written.
-        let mut copy = [0; WARNED_NAME_LIMIT];
-        let len = name.len().min(copy.len());
-        copy[..len].copy_from_slice(&name[..len]);
-        self.warn(&copy[..len], what);
     }
 
     /// Sets bits of [`site::flag`] on the function with this key, if it has been called.
@@ -414,7 +401,10 @@ impl<B: Backing> Engine<B> {
         let node = self.arena.at::<NodeRecord>(offset);
         node.calls += 1;
         node.entered_ns = self.at.boundary_ns;
-        node.longest_gap_ns = node.longest_gap_ns.max(self.at.gap_ns);
+        if self.at.gap_ns > node.longest_gap_ns {
+            cold_path();
+            node.longest_gap_ns = self.at.gap_ns;
+        }
         self.move_to(offset, offset + offset_of!(NodeRecord, first_hint) as u32);
     }
 
@@ -426,11 +416,11 @@ impl<B: Backing> Engine<B> {
     #[inline(always)]
     fn try_close(&mut self) -> bool {
         let duration_ns = self.duration_ns();
-        let bucket = bucket_of(duration_ns);
         let function = self.arena.get::<NodeRecord>(self.at.current).function;
         let function = self.arena.get::<FunctionRecord>(function);
-        let row = function.rows[(bucket / ROW_LEN).min(ROWS - 1)];
+        let row = function.rows.get(function.last_bucket as usize / ROW_LEN).map_or(0, |&row| row);
         if row == 0 || duration_ns > function.notable_ns {
+            cold_path();
             return false;
         }
         self.finish_call(duration_ns, Some(row));
@@ -443,18 +433,24 @@ impl<B: Backing> Engine<B> {
         if duration_ns > self.arena.get::<FunctionRecord>(function).notable_ns {
             self.keep_slow_call(function, duration_ns);
         }
-        let index = bucket_of(duration_ns) / ROW_LEN;
-        let mut row = self.arena.get::<FunctionRecord>(function).rows[index];
-        if row == 0 {
-            let record = RowRecord { row: index as u64, ..RowRecord::default() };
-            row =
-                self.arena.push(Claim::Growing, (Tag::Row, function), record, NO_TAIL).unwrap_or(0);
-            self.arena.at::<FunctionRecord>(function).rows[index] = row;
+        let row = self.row_of_last_call(function);
+        self.finish_call(duration_ns, row);
+    }
+
+    /// The row for the function's last finished call, if it has one and there is room.
+    fn row_of_last_call(&mut self, function: Offset) -> Option<Offset> {
+        let record = self.arena.get::<FunctionRecord>(function);
+        let index = record.last_bucket as usize / ROW_LEN;
+        if let row @ 1.. = *record.rows.get(index)? {
+            return Some(row);
         }
-        if row == 0 {
-            self.count(Loss::Overflowed);
+        let record = RowRecord { row: index as u64, ..RowRecord::default() };
+        let row = self.arena.push(Claim::Growing, (Tag::Row, function), record, NO_TAIL);
+        match row {
+            Some(row) => self.arena.at::<FunctionRecord>(function).rows[index] = row,
+            None => self.count(Loss::Overflowed),
         }
-        self.finish_call(duration_ns, (row != 0).then_some(row));
+        row
     }
 
     #[inline(always)]
@@ -463,10 +459,15 @@ impl<B: Backing> Engine<B> {
         let node = self.arena.get::<NodeRecord>(offset);
         let (parent, function) = (node.entry.head.owner, node.function);
         let function = self.arena.at::<FunctionRecord>(function);
-        function.shortest_ns = function.shortest_ns.min(duration_ns);
-        function.longest_ns = function.longest_ns.max(duration_ns);
+        if duration_ns < function.shortest_ns || duration_ns > function.longest_ns {
+            cold_path();
+            function.shortest_ns = function.shortest_ns.min(duration_ns);
+            function.longest_ns = function.longest_ns.max(duration_ns);
+        }
+        let last_bucket =
+            std::mem::replace(&mut function.last_bucket, bucket_of(duration_ns) as u64);
         if let Some(row) = row {
-            self.arena.at::<RowRecord>(row).counts[bucket_of(duration_ns) % ROW_LEN] += 1;
+            self.arena.at::<RowRecord>(row).counts[last_bucket as usize % ROW_LEN] += 1;
         }
         self.move_to(parent, offset + offset_of!(NodeRecord, next_hint) as u32);
     }
@@ -493,6 +494,7 @@ impl<B: Backing> Engine<B> {
             shortest_ns: u64::MAX,
             longest_ns: 0,
             notable_ns: if self.at.journal.is_on() { 0 } else { u64::MAX },
+            last_bucket: u64::MAX,
             rows: [0; ROWS],
             slowest: 0,
             first_call_ns: self.at.charged_ns,
@@ -502,6 +504,9 @@ impl<B: Backing> Engine<B> {
             name_len: name.len() as u32,
             file_len: file.len() as u32,
         };
+        if name.len() < site.name.len() {
+            self.count(Loss::NameCut);
+        }
         let tail: (&[&[u8]], _) = (&[name, b"\0", file], name.len() + 1 + file.len());
         self.arena.push(Claim::Growing, (Tag::Function, 0), record, tail)
     }

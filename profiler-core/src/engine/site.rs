@@ -11,6 +11,22 @@ pub mod flag {
     pub const THROTTLED: u32 = 2;
     /// Set by the engine: the name was longer than [`NAME_LIMIT`](super::NAME_LIMIT).
     pub const CUT: u32 = 4;
+    /// Kept apart from other sites of the same name.
+    pub const SEPARATE: u32 = 1 << 8;
+    /// The kinds. Without any of these bits, it is a function.
+    pub const MARKER: u32 = 1 << 9;
+    pub const WRAPPER: u32 = 1 << 10;
+    pub const GENERAL: u32 = MARKER | WRAPPER;
+    /// The bits that a program chooses.
+    pub const CHOSEN: u32 = SEPARATE | GENERAL;
+    /// No region but a [label](super::Site::label).
+    pub const LABEL: u32 = 1 << 11;
+    /// The first poll of an async function.
+    pub const ASYNC: u32 = 1 << 12;
+    /// A later poll, which is no new call.
+    pub const RESUMED: u32 = 1 << 13;
+    /// The name is a [code address](crate::code_address).
+    pub const ADDRESS: u32 = 1 << 14;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -33,10 +49,16 @@ impl<'a> Site<'a> {
     pub const fn named(name: &'a [u8]) -> Self {
         Self::new(name, b"", 0)
     }
+
+    /// The site of the polls that follow the first.
+    #[must_use]
+    pub const fn resumed(self) -> Self {
+        Self { key: self.key.rotate_left(1) ^ 2 | 1, flags: self.flags | flag::RESUMED, ..self }
+    }
 }
 
 /// Mixes a word at a time, since `ktau_start` may have to hash its name at run time.
-pub(super) const fn hash(seed: u64, mut bytes: &[u8]) -> u64 {
+pub const fn hash(seed: u64, mut bytes: &[u8]) -> u64 {
     const fn mix(state: u64, word: u64) -> u64 {
         let product = (state ^ word ^ 0x243f_6a88_85a3_08d3) as u128 * 0x9e37_79b9_7f4a_7c15;
         (product >> 64) as u64 ^ product as u64

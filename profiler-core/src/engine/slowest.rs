@@ -34,6 +34,10 @@ impl Journal {
         }
     }
 
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
     #[inline(always)]
     pub fn is_on(&self) -> bool {
         self.keep != 0

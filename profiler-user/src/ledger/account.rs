@@ -8,6 +8,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use ktau_common::slot::CELLS;
+use ktau_core::annotations::Annotations;
 use ktau_core::cost::Cost;
 use ktau_core::engine::{Harvest, used_bytes};
 use ktau_core::profile::Thread;
@@ -25,8 +26,11 @@ const LAG_NS: u64 = 600_000_000_000;
 #[derive(Clone, Default)]
 pub struct Account {
     tree: TreeBuilder,
+    annotations: Annotations,
     /// The latest stretch without a tree. A child that continues its parent's tree accounts for it.
     unclaimed: Cost,
+    /// All stretches so far as one, with ktau's own work left in. Kept only where there are probes.
+    life: Option<Stretch>,
     ktau_ns: u64,
     losses: BTreeMap<String, u64>,
 }
@@ -36,7 +40,17 @@ impl Account {
         Self { losses: BTreeMap::new(), ..self.clone() }
     }
 
-    /// `probed` are the records of a thread with probes, which has no client. Returns the client's
+    pub fn remember(&mut self, stretch: &Stretch) {
+        stretch.add_to_life(&mut self.life);
+    }
+
+    /// Forgets the costs that were booked, and returns the remembered stretches to be booked anew.
+    pub fn start_over(&mut self) -> Stretch {
+        (self.tree, self.unclaimed, self.ktau_ns) = Default::default();
+        self.life.take().unwrap_or_default()
+    }
+
+    /// `probed` are the records of a thread that has made probed calls. Returns the client's
     /// warnings. See [`Harvest::read`] for `since`.
     pub fn book(
         &mut self,
@@ -71,7 +85,9 @@ impl Account {
         }
         harvest.discard_if_past(whole.wall_ns().saturating_mul(2).saturating_add(LAG_NS));
         harvest.close(&whole);
+        names.code.name_functions(harvest.functions_mut());
         harvest.add_to(&mut self.tree, slowest);
+        harvest.annotate(&mut self.annotations);
         self.ktau_ns = self.ktau_ns.saturating_add(harvest.own_work.wall_ns());
         roster::add_counts(&mut self.losses, harvest.losses);
         harvest.warnings
@@ -80,7 +96,8 @@ impl Account {
     pub fn settle(mut self, mut thread: Thread) -> Thread {
         self.give_unclaimed_to_root();
         roster::add_counts(&mut thread.losses, self.losses);
-        Thread { tree: self.tree.finish(), ktau_ns: self.ktau_ns, ..thread }
+        let thread = Thread { tree: self.tree.finish(), ktau_ns: self.ktau_ns, ..thread };
+        self.annotations.given_to(thread)
     }
 
     fn give_unclaimed_to_root(&mut self) {

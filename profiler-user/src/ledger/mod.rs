@@ -7,6 +7,7 @@
 mod account;
 mod names;
 mod probed;
+pub mod trace;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 use ktau_common::accounting::Repair;
 use ktau_common::message::Streamed;
 use ktau_common::slot::Reading;
-use ktau_common::task::{Handle, Ids};
+use ktau_common::task::Handle;
 use ktau_core::Key;
 use ktau_core::engine::{Harvest, Loss};
 use ktau_core::event::Cause;
@@ -24,7 +25,7 @@ use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
 
 use self::account::Account;
 use self::names::Names;
-use self::probed::{EXITS_UNPAIRED, Probed};
+use self::probed::Probed;
 use crate::probes::PLACED_LATE;
 use crate::probes::catalog::SharedCatalog;
 
@@ -46,6 +47,20 @@ pub struct Stretch {
     pub arena: Option<Arc<File>>,
 }
 
+impl Stretch {
+    /// Extends the one stretch that stands for all of a thread's so far.
+    fn add_to_life<'a>(&self, life: &'a mut Option<Self>) -> &'a Self {
+        let life = life.get_or_insert_with(|| Self { since_ns: self.since_ns, ..Self::default() });
+        life.wall_ns = life.wall_ns.saturating_add(self.wall_ns).saturating_add(self.own_ns);
+        life.events.extend(&self.events);
+        life
+    }
+
+    fn end_ns(&self) -> u64 {
+        self.since_ns + self.wall_ns + self.own_ns
+    }
+}
+
 /// A thread as it is now, or was at its end.
 pub struct Sighting {
     pub handle: Handle,
@@ -60,6 +75,8 @@ pub struct Sighting {
 pub enum Occasion {
     Periodic,
     Requested,
+    /// For `ktau top`, and not to be written.
+    Live,
     Final,
 }
 
@@ -83,10 +100,12 @@ pub enum Entry {
     /// Comes before the first record of a thread's stream. Its last comes before its end.
     Streaming {
         handle: Handle,
-        ids: Ids,
         started_ns: u64,
     },
     Stream(Batch),
+    /// The memory in which a thread's client keeps the nodes that it announces from now on.
+    Announcing(Handle, Arc<File>),
+    Trace(trace::Note),
     Losses(&'static str, u64),
     /// A child process starts with all that its parent thread had.
     Inherited {
@@ -109,6 +128,7 @@ pub struct Ledger {
     names: Names,
     accounts: HashMap<Handle, Account>,
     probed: Option<Probed>,
+    trace: Option<trace::Trace>,
     finished: Roster,
     findings: Findings,
 }
@@ -137,13 +157,16 @@ impl Ledger {
             .chain(Loss::ALL.map(|(_, name)| name))
             .chain([Harvest::DAMAGED, WARNINGS_DROPPED, THREADS_NOT_RECORDED]);
         let losses = known.map(|name| (name.to_owned(), 0)).collect();
+        let mut names = Names::new(run.measured);
+        names.counters.clone_from(&run.counters);
         Self {
-            names: Names::new(run.measured),
+            names,
             run,
             started_ns,
             ranks_elsewhere,
             accounts: HashMap::new(),
             probed: None,
+            trace: None,
             finished: Roster::default(),
             findings: Findings { losses, warnings: BTreeSet::new() },
         }
@@ -157,6 +180,7 @@ impl Ledger {
 
     /// A snapshot gives a profile.
     pub fn enter(&mut self, entry: Entry) -> Option<(Occasion, Profile)> {
+        self.trace_entry(&entry);
         match entry {
             Entry::Inherited { child, parent } => {
                 let account =
@@ -165,7 +189,7 @@ impl Ledger {
             }
             Entry::Moved(handle, stretch) => {
                 let mut account = self.accounts.remove(&handle).unwrap_or_default();
-                self.book(handle, &mut account, stretch);
+                self.book(&mut account, stretch, None);
                 self.accounts.insert(handle, account);
             }
             Entry::Ended(sighting) => {
@@ -175,28 +199,39 @@ impl Ledger {
                 self.probed.iter_mut().for_each(|probed| probed.end(handle));
                 self.finished.add(place, thread, self.run.slowest as usize);
             }
-            Entry::Streaming { handle, started_ns, .. } => {
+            Entry::Streaming { handle, started_ns } => {
                 self.probed.as_mut()?.begin(handle, started_ns)
             }
+            Entry::Announcing(handle, arena) => self.probed.as_mut()?.enrol(handle, arena),
             Entry::Stream(batch) => {
-                let probed = self.probed.as_mut()?;
-                batch.records.iter().for_each(|record| probed.take(record));
+                for record in &batch.records {
+                    self.probed.iter_mut().for_each(|probed| probed.take(record));
+                    self.trace_record(record);
+                }
             }
+            Entry::Trace(_) => {}
             Entry::Losses(name, count) => {
                 roster::add_counts(&mut self.findings.losses, [(name, count)])
             }
             Entry::Culprit(id, cause) => self.names.add_culprit(id, cause),
             Entry::Warning(warning) => self.findings.warn(warning),
             Entry::Loss(name) => roster::add_counts(&mut self.findings.losses, [(name, 1)]),
-            Entry::Snapshot(snapshot) => return Some((snapshot.occasion, self.profile(snapshot))),
+            Entry::Snapshot(snapshot) => {
+                let (occasion, mut profile) = (snapshot.occasion, self.profile(snapshot));
+                self.trace_profile(&mut profile);
+                return Some((occasion, profile));
+            }
         }
         None
     }
 
-    fn book(&mut self, handle: Handle, account: &mut Account, stretch: Stretch) {
+    fn book(&mut self, account: &mut Account, stretch: Stretch, probed: Option<&[u8]>) {
+        if self.probed.is_some() {
+            account.remember(&stretch);
+        }
         let since_ns = stretch.since_ns.saturating_sub(self.started_ns);
         let since = (since_ns, self.run.started_unix_ns + since_ns);
-        let probed = self.probed.as_mut().and_then(|probed| probed.records(handle));
+
         for warning in
             account.book(stretch, probed, since, &mut self.names, self.run.slowest as usize)
         {
@@ -205,8 +240,15 @@ impl Ledger {
     }
 
     fn settle(&mut self, mut account: Account, sighting: Sighting) -> (Place, Thread) {
-        self.book(sighting.handle, &mut account, sighting.stretch);
-        (sighting.place, account.settle(sighting.thread))
+        self.book(&mut account, sighting.stretch, None);
+        // The tree with the probed calls has the client's regions too, and spans every stretch.
+        if let Some(records) = self.probed.as_mut().and_then(|all| all.records(sighting.handle)) {
+            let life = account.start_over();
+            self.book(&mut account, life, Some(&records));
+        }
+        let thread = account.settle(sighting.thread);
+        self.trace_thread(sighting.handle, sighting.place, &thread);
+        (sighting.place, thread)
     }
 
     fn profile(&mut self, snapshot: Snapshot) -> Profile {
@@ -220,7 +262,7 @@ impl Ledger {
         roster::add_counts(&mut losses, snapshot.losses);
         roster::add_counts(
             &mut losses,
-            self.probed.iter().map(|probed| (EXITS_UNPAIRED, probed.exits_unpaired)),
+            self.probed.iter().flat_map(Probed::losses),
         );
         roster::add_counts(&mut losses, [(THREADS_FOLDED, self.finished.folded())]);
         threads.iter().for_each(|thread| roster::add_counts(&mut losses, thread.losses.clone()));
@@ -229,6 +271,9 @@ impl Ledger {
                 duration_ns: snapshot.duration_ns,
                 steal_ns: snapshot.steal_ns,
                 finished: snapshot.occasion == Occasion::Final,
+                counters: (self.run.counters.iter().cloned())
+                    .chain(ktau_core::annotations::allocation_counters_in(self.names.table()))
+                    .collect(),
                 ..self.run.clone()
             },
             losses,

@@ -22,6 +22,10 @@ pub struct Names {
     table: EventTable,
     ids: HashMap<Key, EventId>,
     culprits: HashMap<u32, Cause>,
+    /// Names the functions that compiler hooks know by address.
+    pub code: ktau_symbols::NameCache,
+    /// The perf counters, by the ids of their keys.
+    pub counters: Vec<String>,
 }
 
 impl Names {
@@ -31,6 +35,8 @@ impl Names {
             table: EventTable::default(),
             ids: HashMap::new(),
             culprits: HashMap::new(),
+            code: ktau_symbols::NameCache::default(),
+            counters: Vec::new(),
         }
     }
 
@@ -61,6 +67,12 @@ impl Names {
     }
 
     fn event(&self, mut key: Key) -> Option<Event> {
+        if let Some(name) = self.counters.get(key.id() as usize).filter(|_| key.is(Kind::Counter)) {
+            return Event::new(Key::new(Kind::Counter, 0), name, Cause::Unnamed);
+        }
+        if key.is(Kind::Counter) {
+            return ktau_core::annotations::allocation_event(key);
+        }
         // Time must not land in a group that is reported as not measured.
         if key.is(Kind::SignalReturn) && !self.measured.contains(Group::Signal) {
             return Event::new(key.with_kind(Kind::Syscall), "rt_sigreturn", Cause::Unnamed);

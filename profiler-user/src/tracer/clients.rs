@@ -250,6 +250,9 @@ impl Tracer {
         self.kernel.task(handle).home.set(process.home);
         self.kernel.task(handle).offered.set(slot);
         let arena = Arc::new(arena);
+        if session.settings.options & option::ANNOUNCE != 0 {
+            let _ = session.ledger.send(Entry::Announcing(handle, Arc::clone(&arena)));
+        }
         thread.offer = Some((slot, Arc::clone(&arena)));
         thread.refresh_affinity(&self.kernel);
 
@@ -261,6 +264,7 @@ impl Tracer {
             clock: self.clock as u32,
             slowest: session.settings.slowest,
             options: session.settings.options,
+            measured: self.kernel.coverage.measured.bits().into(),
             ..Welcome::default()
         };
         if is_first {

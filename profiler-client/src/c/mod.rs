@@ -1,0 +1,21 @@
+//! The C interface beyond plain scopes. `include/ktau.h` documents it.
+//!
+//! Every text is null or a C string, and every handle is null or came from this library.
+
+mod control;
+mod hooks;
+mod perfstubs;
+mod query;
+mod regions;
+
+use std::ffi::{CStr, c_char};
+
+/// Empty for a null pointer.
+///
+/// # Safety
+///
+/// `text` is null or a C string that outlives the result.
+unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches for it.
+    if text.is_null() { b"" } else { unsafe { CStr::from_ptr(text) }.to_bytes() }
+}
