@@ -2,7 +2,9 @@
 //! them as root; `tests/src/lib.rs` describes the harness.
 
 mod attach;
+mod cluster;
 mod command_line;
+mod counters;
 mod durability;
 mod endings;
 mod family;
@@ -10,16 +12,22 @@ mod groups;
 mod guest;
 mod harness;
 mod host;
+mod library;
 mod limits;
 mod linking;
 mod namespaces;
 mod network;
 mod oddities;
 mod output;
+mod probes;
 mod rust;
 mod sandbox;
 mod security;
+mod serve;
 mod stacks;
 mod tail;
+mod top;
+mod traces;
 mod unruly;
+mod whole;
 mod witnesses;

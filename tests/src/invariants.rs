@@ -37,7 +37,10 @@ fn check_thread(thread: &Thread) {
         let place = ["file", "line"].map(|field| function.more.get(field).map(ToString::to_string));
         let mut rules = |place| {
             rule(names.insert((name, place)), "a function has one row")?;
-            rule(function.calls > 0, "a function has calls")?;
+            rule(
+                function.calls > 0 || function.more["polls"] != 0,
+                "a function has calls or polls",
+            )?;
             rule(fits([&function.own], total), "self lies within total")?;
             rule(fits([total], &thread.total), "a function lies within its thread")
         };

@@ -17,6 +17,10 @@ const CHECKS: &[Check] = &[
     Check { name: "rustfmt", run: rustfmt },
     Check { name: "clippy", run: clippy },
     Check { name: "clippy-ebpf", run: clippy_ebpf },
+    Check { name: "clippy-disabled", run: clippy_disabled },
+    Check { name: "python-ruff", run: ruff },
+    Check { name: "python-mypy", run: mypy },
+    Check { name: "client-dependencies", run: crate::client_dependencies::check },
     Check { name: "shellcheck", run: shellcheck },
     Check { name: "html-biome", run: html_biome },
     Check { name: "html-tsc", run: html_tsc },
@@ -73,6 +77,23 @@ fn clippy() -> Result<()> {
 fn clippy_ebpf() -> Result<()> {
     setup::rust_component("clippy", "bin/cargo-clippy")?;
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-D", "warnings"]).run()
+}
+
+/// The library with its instrumentation compiled out.
+fn clippy_disabled() -> Result<()> {
+    setup::rust_component("clippy", "bin/cargo-clippy")?;
+    cargo("clippy -p ktau --features disabled -- -D warnings").run()
+}
+
+fn ruff() -> Result<()> {
+    tool("ruff")?.args(["format", "--check", "--no-cache", "profiler-python"]).run()?;
+    tool("ruff")?.args(["check", "--no-cache", "profiler-python"]).run()
+}
+
+fn mypy() -> Result<()> {
+    let mut mypy = tool("mypy")?;
+    mypy.current_dir(crate::paths::checkout().join("profiler-python"));
+    mypy.arg("--cache-dir").arg(crate::paths::target().join("mypy")).run()
 }
 
 fn html_biome() -> Result<()> {

@@ -1,16 +1,21 @@
 //! Development tasks, run as `cargo xtask TASK`. Each installs what it needs.
 
 mod accuracy;
+mod bench;
+mod client_dependencies;
 mod demo;
+mod dist;
 mod ebpf;
 mod guest;
 mod lint;
 mod needs;
 mod paths;
+mod postgres;
 mod process;
 mod programs;
 mod setup;
 mod test;
+mod wheel;
 
 use std::process::ExitCode;
 
@@ -27,6 +32,12 @@ enum Task {
     Test(test::Options),
     /// Compare ktau's times with the scheduler's own
     Accuracy(programs::Profile),
+    /// Measure the overhead, beside the floors and the peers
+    Bench(bench::Options),
+    /// Build the Python wheel, into target/wheels
+    Wheel(programs::Profile),
+    /// Make a .deb, a tarball and the Python wheel
+    Dist(dist::Options),
     /// Rebuild the committed eBPF object
     Ebpf(ebpf::Options),
     /// Check formatting and lints everywhere
@@ -47,6 +58,9 @@ fn run() -> Result<()> {
         Task::Demo(profile) => demo::run(&profile),
         Task::Test(options) => test::run(&options),
         Task::Accuracy(profile) => accuracy::run(&profile),
+        Task::Bench(options) => bench::run(&options),
+        Task::Wheel(profile) => wheel::run(&profile),
+        Task::Dist(options) => dist::run(&options),
         Task::Ebpf(options) => ebpf::run(&options),
         Task::Lint(options) => lint::run(&options),
     }

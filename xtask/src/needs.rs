@@ -14,7 +14,7 @@ pub struct Needs {
 /// For `cargo xtask lint`.
 pub const LINT: Needs = Needs {
     debian: &["git", "shellcheck"],
-    python: &[],
+    python: &["mypy==2.5.0", "ruff==0.17.8"],
     npm: &["@biomejs/biome@2.6.11", "typescript@7.1.2"],
 };
 
@@ -24,17 +24,48 @@ pub const TESTS: Needs = Needs {
         "binutils",
         "bpftool",
         "chromium",
+        "cmake",
         "g++",
+        "gfortran",
         "golang-go",
+        "libopenmpi-dev",
+        "libxml2",
+        "make",
         "mount",
+        "openmpi-bin",
+        "pkgconf",
+        "postgresql-client",
         "redis-tools",
         "strace",
         "sudo",
+        "tmux",
         "util-linux",
     ],
-    python: &["llnl-hatchet==2026.2.0", "pandas==2.3.3"],
+    python: &["llnl-hatchet==2026.2.0", "pandas==2.3.3", "perfetto==0.59.1"],
     npm: &[],
 };
 
+/// For `cargo xtask dist`, and for trying its packages.
+pub const DIST: Needs =
+    Needs { debian: &["binutils", "dpkg-dev", "pkg-config", "python3"], python: &[], npm: &[] };
+
 /// For the tests in guests. Their kernels and busybox are unpacked, not installed.
 pub const GUESTS: Needs = Needs { debian: &["cpio", "qemu-system-x86"], python: &[], npm: &[] };
+
+/// For `cargo xtask bench`: the peers, and the programs that are profiled.
+pub const BENCH: Needs = Needs {
+    debian: &[
+        "binutils",
+        "bpftool",
+        "bpftrace",
+        "g++",
+        "libopenmpi-dev",
+        "linux-perf",
+        "openmpi-bin",
+        "redis-tools",
+        "strace",
+        "uftrace",
+    ],
+    python: &[],
+    npm: &[],
+};

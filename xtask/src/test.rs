@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::process::{Run, as_root, cargo, command, step};
 use crate::programs::PRODUCT;
-use crate::{guest, needs, paths, setup};
+use crate::{guest, needs, paths, postgres, setup};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also run end-to-end tests in QEMU guests with Debian's kernels
+    /// Also try the packages, and run end-to-end tests in QEMU guests with Debian's kernels
     #[arg(long)]
     all: bool,
     /// Run only this part, and build no more than it needs
@@ -31,18 +31,21 @@ enum Part {
     Unit,
     /// End-to-end tests on this machine's kernel
     E2e,
+    /// Make the packages from the debug build, install them elsewhere and use them
+    Packages,
     /// End-to-end tests in guests
     Guests,
 }
 
 /// Runs every part, even after one has failed.
 pub fn run(options: &Options) -> Result<()> {
-    let wanted =
-        |part| options.only.map_or(options.all || part != Part::Guests, |only| only == part);
+    let is_usual = |part| matches!(part, Part::Unit | Part::E2e);
+    let wanted = |part| options.only.map_or(options.all || is_usual(part), |only| only == part);
     let filters = &options.filters;
     setup::install(&needs::TESTS)?;
+    postgres::unpack()?;
     let packages =
-        if wanted(Part::Unit) { "--workspace".into() } else { format!("{PRODUCT} -p ktau-tests") };
+        if wanted(Part::Unit) { "--workspace".into() } else { format!("{PRODUCT} -p ktau-tests -p ktau-tracing") };
     let suite = step("build", || build(&packages))?;
 
     let mut outcomes = Vec::new();
@@ -58,11 +61,12 @@ pub fn run(options: &Options) -> Result<()> {
     if wanted(Part::E2e) {
         outcomes.push(step("end-to-end tests", || run_as_root(&suite, filters)));
     }
+    if wanted(Part::Packages) && filters.is_empty() {
+        outcomes.push(step("packages", crate::dist::test));
+    }
     if wanted(Part::Guests) {
         let image = step("prepare the guests", || guest::Image::build(&suite, filters))?;
-        for series in &options.kernel {
-            outcomes.push(step(&format!("tests on Linux {series}"), || image.boot(series)));
-        }
+        outcomes.extend(image.boot_each(&options.kernel)?);
     }
     let failures = outcomes.into_iter().filter_map(Result::err);
     let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();

@@ -1,0 +1,58 @@
+//! The wheel, installed by pip, and its examples.
+
+use std::process::Command;
+
+use ktau_tests::{Lab, Process, built, lab, require_programs};
+
+use super::{CHECKOUT, by_itself, named};
+
+/// Installs the wheel in the lab, and returns the command that runs an example.
+fn example(lab: &Lab, options: &[&str], name: &str) -> Command {
+    let mut backend = Command::new("python3");
+    backend.arg(format!("{CHECKOUT}/profiler-python/wheel_backend.py"));
+    let wheel =
+        Process::run(backend.arg(lab.directory()).arg(built("libktau.so"))).success().stdout;
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "install", "--no-index", "--disable-pip-version-check", "--target"]);
+    Process::run(pip.arg(lab.path("site")).arg(wheel.trim())).success();
+
+    let mut python = Command::new("python3");
+    python.args(options).arg(format!("{CHECKOUT}/profiler-python/examples/{name}"));
+    python.env("PYTHONPATH", lab.path("site")).env("PYTHONDONTWRITEBYTECODE", "1");
+    python
+}
+
+#[test]
+fn regions_are_blocks_and_decorators() {
+    require_programs!("python3");
+    let lab = lab!();
+    let regions = example(&lab, &[], "regions.py");
+    assert_eq!(Process::run(&regions).success().stdout, "fetched 7\nsystem calls: not measured\n");
+    let run = lab.launch(&regions);
+    assert_eq!(run.ktaud.stdout, "fetched 7\nsystem calls: 1\n");
+    run.report.assert_work("load", 1, 0);
+    run.report.assert_work("parse", 3, 3);
+    run.report.assert_work("fetch", 2, 1);
+    assert_eq!(run.report.function("check").more["errors"], 1);
+    assert_eq!(run.report.function("fetch").more["errors"], 0);
+    assert_eq!(named(run.report.thread_with("load"), "labels", "pure python")["calls"], 3);
+    assert_eq!(run.report.warnings, [""; 0]);
+}
+
+#[test]
+fn every_function_is_a_region_in_threads_and_children() {
+    require_programs!("python3");
+    let lab = lab!();
+    let mut workers = example(&lab, &["-m", "ktau"], "workers.py");
+    let report = lab.launch(&workers).report;
+    let work = report
+        .threads_with("work")
+        .into_iter()
+        .map(|thread| thread.function("work").own.getppids());
+    let mut work: Vec<_> = work.collect();
+    work.sort_unstable();
+    assert_eq!(work, [1, 2, 3, 4]);
+    report.thread_named("reader").assert_work("work", 1, 2);
+    assert_eq!(report.warnings_about("region"), 0);
+    assert_eq!(by_itself(&lab, &mut workers).1.threads_with("work").len(), 4);
+}
