@@ -6,15 +6,10 @@ use ktau_tests::{Ktaud, Process, Run, Session, lab, shell, workload, wrapped};
 
 pub const NEW_NAMESPACE: &[&str] = &["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"];
 
-fn only_child(parent: &Process) -> u32 {
-    let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid()));
-    children.unwrap().trim().parse().unwrap()
-}
-
 /// A server that is process 1 of a namespace, and its pid out here.
 pub fn contained(server: &Command) -> (Process, u32) {
     let keeper = Process::serving(&wrapped(NEW_NAMESPACE, server));
-    let pid = only_child(&keeper);
+    let pid = keeper.children()[0];
     (keeper, pid)
 }
 
@@ -25,7 +20,7 @@ pub fn inside(ktaud: Ktaud, pid: u32) -> Ktaud {
 
 /// The end of process 1 would kill ktaud too. nsenter passes no signal on to it.
 pub fn interrupt_inside(session: Session) -> Run {
-    Process::run(&shell(&format!("kill -INT {}", only_child(&session.process)))).success();
+    Process::run(&shell(&format!("kill -INT {}", session.process.children()[0]))).success();
     session.finish().success()
 }
 

@@ -12,6 +12,8 @@
 
 mod invariants;
 mod lab;
+mod node;
+mod postgres;
 mod process;
 mod redis;
 mod report;
@@ -19,9 +21,11 @@ mod requirement;
 mod workload;
 
 pub use lab::{AS_NOBODY, Ktaud, Lab, NOBODY, Run, Session, ktau};
+pub use node::{AS_DAEMON, Node};
+pub use postgres::Postgres;
 pub use process::{Finished, Process, eventually, shell, wrapped};
 pub use redis::Redis;
 pub use report::{Amount, Cost, Function, GROUPS, Report, Routine, Thread};
-pub use requirement::{cannot_run, in_guest, is_installed, is_root};
+pub use requirement::{cannot_run, in_guest, is_installed, is_root, real_time_turn};
 pub use rustix::process::Signal;
 pub use workload::{build_workloads, built, workload, workload_path};

@@ -138,6 +138,12 @@ impl Process {
         self.child.id()
     }
 
+    /// The pids of the main thread's children.
+    pub fn children(&self) -> Vec<u32> {
+        let list = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid()));
+        list.expect("it is not reaped yet").split_whitespace().flat_map(str::parse).collect()
+    }
+
     pub fn signal(&self, signal: Signal) {
         os::kill_process(Pid::from_child(&self.child), signal).expect("it is not reaped yet");
     }

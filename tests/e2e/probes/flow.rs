@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use ktau_tests::{Lab, Process, built, eventually, lab, require_programs, workload};
+use ktau_tests::{Lab, Process, Signal, built, eventually, lab, require_programs, workload};
 
 use super::{ask, assert_nested, launch_unharmed, probed, probing, source};
 
@@ -148,6 +148,22 @@ fn keep_hot_counts_every_call() {
     let report = session.detach().report;
     let tiny = report.function("tiny");
     assert_eq!((tiny.calls, &tiny.more["throttled"]), (150_000, &false.into()));
+}
+
+#[test]
+fn hits_that_ktaud_is_too_late_for_are_counted() {
+    const CALLS: u64 = 400_000;
+    let lab = lab!();
+    let mut target = Process::serving(&probed(&lab, "hot"));
+    let session = lab.ktaud(&["--probe", "tiny", "--keep-hot"]).attach(&[target.pid()]);
+    session.process.signal(Signal::STOP);
+    target.request(CALLS);
+    session.process.signal(Signal::CONT);
+    let run = session.detach();
+    let missing = CALLS - run.report.function("tiny").calls;
+    assert!(missing > 0 && run.report.losses["stream_records_lost"] >= 2 * missing);
+    assert_eq!(run.report.thread(target.pid()).total.getppids(), 1);
+    run.ktaud.assert_mentions(&["stream_records_lost"]);
 }
 
 #[test]

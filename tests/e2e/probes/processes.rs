@@ -79,11 +79,15 @@ fn in_pid_namespaces_only_the_chosen_process_is_counted() {
     let report = from_the_host.detach().report;
     report.assert_work("inner", 1, 10);
     assert_eq!(report.thread(pid).more["inner_pid"], 1);
+    // The tests may be in a container themselves.
+    let host_pid = report.thread(pid).more["metadata"].get("Host PID").cloned();
+    let host_pid = host_pid.unwrap_or(pid.to_string().into());
 
     let from_inside = inside(probing(&lab, &["inner"]), pid).attach(&[1]);
     work();
     let report = interrupt_inside(from_inside).report;
     report.thread(1).assert_work("inner", 1, 10);
+    assert_eq!(report.thread(1).more["metadata"]["Host PID"], host_pid);
     assert_eq!(report.threads.len(), 1);
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ktau_tests::{Postgres, Process, Redis, eventually, lab, require_programs};
+use ktau_tests::{Postgres, Process, Redis, Thread, eventually, lab, require_programs};
 
 use super::probing;
 
@@ -59,17 +59,19 @@ fn postgresql_counts_the_same_rows_and_queries() {
     let options: Vec<_> = functions.iter().flat_map(|name| ["--probe", name]).collect();
     let session = lab.ktaud(&[&options[..], &["--usdt", QUERY]].concat());
     let session = session.attach(&[postgres.server.pid()]);
+    let earlier = postgres.server.children();
     Process::run(&pgbench("INSERT INTO orders VALUES (1)", &["-c", "4", "-t", "100"])).success();
+    // A backend hands in its statistics as it ends.
+    eventually("the backends have ended", || {
+        postgres.server.children().iter().all(|child| earlier.contains(child)).then_some(())
+    });
     let report = session.detach().report;
     drop(readers);
 
-    // A backend hands in its statistics as it ends.
-    let others = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'";
-    eventually("the backends have ended", || (postgres.query(others) == "0").then_some(()));
     let inserted: u64 =
         postgres.query("SELECT n_tup_ins FROM pg_stat_user_tables").parse().unwrap();
     let backends = report.threads_with(QUERY);
-    let sum = |figure: &dyn Fn(&ktau_tests::Thread) -> u64| -> u64 {
+    let sum = |figure: &dyn Fn(&Thread) -> u64| -> u64 {
         backends.iter().map(|backend| figure(backend)).sum()
     };
     assert_eq!((backends.len(), inserted), (4, 400));

@@ -7,6 +7,7 @@ mod debian;
 mod root;
 
 use std::io::{BufRead, BufReader};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -14,32 +15,51 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
 
-use crate::process::command;
+use crate::process::{command, step};
 use crate::{needs, paths, setup};
 
-/// The tests that guests run besides those of `guest::`: what depends on the kernel's version.
-/// Emulation is slow, so a test joins this list only if no test on it covers the same ground.
+/// The tests that guests run besides those of `guest::` and `whole::`: what depends on the
+/// kernel's version. Emulation is slow, so a test joins this list only if no test on it covers the
+/// same ground.
 const SHARED_TESTS: &[&str] = &[
     "groups::",
     "network::",
-    "family::",
-    "attach::",
-    "oddities::",
+    "family::children_start_from_zero",
+    "family::a_thread_that_is_not_the_leader",
+    "family::the_main_thread_may_exit_first",
+    "family::a_command_is_counted",
+    "family::io_uring",
+    "attach::old_and_new",
+    "attach::a_thread_that_stays_blocked",
+    "oddities::a_system_call_has_one_name",
+    "oddities::faults_that_never_complete",
     "witnesses::kernel_counters",
     "witnesses::strace",
     "unruly::leaves_pids",
     "unruly::leaves_time",
-    "sandbox::",
+    "probes::flow::siglongjmp",
+    "probes::flow::static_probes",
+    "probes::processes::probed_functions_and_linked",
+    "sandbox::a_thread_that_records_already",
+    "sandbox::a_filter_that_allows_ktau",
     "security::counters",
     "security::a_setuid",
 ];
+
+/// Any trouble in the kernel ends the guest. Mitigations would only slow the emulator down.
+const KERNEL_ARGUMENTS: &str =
+    "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 mitigations=off ktau_test_guest";
 
 /// A guest that prints nothing for this long has hung.
 const SILENCE: Duration = Duration::from_secs(300);
 
 /// An initial RAM disk that runs the tests and powers off.
-pub struct Image(PathBuf);
+pub struct Image {
+    archive: PathBuf,
+    _folder: TempDir,
+}
 
 impl Image {
     pub fn build(suite: &Path, filters: &[String]) -> Result<Self> {
@@ -48,26 +68,42 @@ impl Image {
         let batches = if filters.is_empty() {
             vec![
                 SHARED_TESTS.join(" "),
-                "--ignored --test-threads 1 guest:: --skip irreversible::".into(),
+                "--ignored --test-threads 1 guest:: whole:: --skip irreversible::".into(),
                 "--ignored --test-threads 1 guest::irreversible::".into(),
             ]
         } else {
             vec![format!("--include-ignored --test-threads 1 {}", filters.join(" "))]
         };
-        root::pack(&paths::target().join("guest"), suite, &batches).map(Self)
+        let folder = TempDir::with_prefix_in("guest-", paths::target())?;
+        Ok(Self { archive: root::pack(folder.path(), suite, &batches)?, _folder: folder })
     }
 
-    /// Runs the tests on the newest kernel of a series, such as `6.1`.
-    pub fn boot(&self, series: &str) -> Result<()> {
+    /// Runs the tests on the newest kernel of each series, such as `6.1`, side by side.
+    pub fn boot_each(&self, series: &[String]) -> Result<Vec<Result<()>>> {
+        let kernels =
+            series.iter().map(|series| debian::kernel(series)).collect::<Result<Vec<_>>>()?;
+        Ok(thread::scope(|scope| {
+            let start = |(series, kernel): (&String, PathBuf)| {
+                let title = format!("tests on Linux {series}");
+                let label = format!("[{series}]");
+                scope.spawn(move || step(&title, || self.boot(&kernel, &label)))
+            };
+            let guests: Vec<_> = series.iter().zip(kernels).map(start).collect();
+            guests
+                .into_iter()
+                .map(|guest| guest.join().unwrap_or_else(|panic| resume_unwind(panic)))
+                .collect()
+        }))
+    }
+
+    fn boot(&self, kernel: &Path, label: &str) -> Result<()> {
         let mut qemu = command("qemu-system-x86_64");
-        qemu.args(["-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3G", "-no-reboot"]);
+        // With a thread for each CPU, Debian 12's QEMU locks guests up that attach and detach
+        // tracepoints often, for which the kernel patches code that the other CPU is running.
+        qemu.args(["-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2", "-m", "3G"]);
         qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"]);
-        qemu.arg("-kernel").arg(debian::kernel(series)?).arg("-initrd").arg(&self.0);
-        // Mitigations would only slow the emulator down.
-        qemu.args([
-            "-append",
-            "console=ttyS0 quiet panic=-1 oops=panic mitigations=off ktau_test_guest",
-        ]);
+        qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(&self.archive);
+        qemu.args(["-no-reboot", "-append", KERNEL_ARGUMENTS]);
         qemu.stdin(Stdio::null()).stdout(Stdio::piped());
         let mut qemu = qemu.spawn().context("cannot start qemu-system-x86_64")?;
         let console = BufReader::new(qemu.stdout.take().context("qemu has no output")?);
@@ -76,7 +112,7 @@ impl Image {
             let mut lines = console.split(b'\n').map_while(Result::ok);
             lines.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
         });
-        let verdict = follow(&lines);
+        let verdict = follow(&lines, label);
         qemu.kill()?;
         qemu.wait()?;
         verdict
@@ -84,15 +120,20 @@ impl Image {
 }
 
 /// Shows the console until the guest gives its verdict.
-fn follow(console: &Receiver<String>) -> Result<()> {
+fn follow(console: &Receiver<String>, label: &str) -> Result<()> {
     loop {
         let line = match console.recv_timeout(SILENCE) {
             Ok(line) => line,
             Err(RecvTimeoutError::Timeout) => bail!("the guest hung"),
             Err(RecvTimeoutError::Disconnected) => bail!("the guest ended before its tests did"),
         };
-        println!("{}", line.trim_end());
-        ensure!(!line.contains("Kernel panic"), "the guest's kernel panicked");
+        println!("{label} {}", line.trim_end());
+        if line.contains("Kernel panic") {
+            // The stack trace follows, and then QEMU ends.
+            let rest = std::iter::from_fn(|| console.recv_timeout(Duration::from_secs(5)).ok());
+            rest.for_each(|line| println!("{label} {}", line.trim_end()));
+            bail!("the guest's kernel panicked");
+        }
         if let Some((_, verdict)) = line.split_once("guest verdict: ") {
             ensure!(verdict.trim() == "passed", "tests failed in the guest");
             return Ok(());
