@@ -16,3 +16,4 @@ pub mod sink;
 pub mod tail;
 pub mod text;
 pub mod totals;
+pub mod trace;

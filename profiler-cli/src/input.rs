@@ -21,16 +21,18 @@ pub struct Threads {
     thread: Vec<String>,
 }
 
+impl Threads {
+    pub fn selection(&self) -> Selection {
+        Selection { nodes: self.rank.clone(), pids: self.pid.clone(), threads: self.thread.clone() }
+    }
+}
+
 pub fn open(dir: &Path, threads: &Threads) -> Result<Source> {
     /// Reading that ends sooner than this shows no bar.
     const PATIENCE: Duration = Duration::from_millis(300);
 
     let mut source = Source::open(dir)?;
-    source.selection = Selection {
-        nodes: threads.rank.clone(),
-        pids: threads.pid.clone(),
-        threads: threads.thread.clone(),
-    };
+    source.selection = threads.selection();
     let style = ProgressStyle::with_template("reading {wide_bar} {pos}/{len}, {eta} left")?;
     let bar = ProgressBar::hidden().with_style(style);
     let opened = Instant::now();

@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod input;
 mod output;
+mod replay;
 mod report;
 mod rows;
 mod run;
@@ -24,6 +25,8 @@ enum Command {
     Top(top::Options),
     /// Show a profile as text, or convert it for another tool
     Report(Box<report::Options>),
+    /// Turn a trace, or a window of it, into a profile
+    Replay(replay::Options),
     /// Hold functions to budgets of system calls, faults or time
     Check(check::Options),
     /// Show what changed between two runs
@@ -31,10 +34,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = ktau_launch::manual::write_if_asked::<Command>() {
+        return status;
+    }
     let (result, status_on_error) = match Command::parse() {
         Command::Run(options) => (run::run(&options), ktau_launch::FAILURE.into()),
         Command::Top(options) => (top::run(&options), ExitCode::FAILURE),
         Command::Report(options) => (report::run(&options), ExitCode::FAILURE),
+        Command::Replay(options) => (replay::run(&options), ExitCode::FAILURE),
         Command::Check(options) => (check::run(&options), check::UNKNOWN.into()),
         Command::Diff(options) => (diff::run(&options), ExitCode::FAILURE),
     };

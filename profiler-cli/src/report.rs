@@ -12,7 +12,7 @@ use ktau_analysis::html::HtmlReport;
 use ktau_analysis::load::Source;
 use ktau_analysis::totals::{Totals, TotalsBuilder};
 
-use crate::{input, output, text_report};
+use crate::{input, output, replay, text_report};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,6 +48,8 @@ enum Format {
     Folded,
     /// For `go tool pprof`
     Pprof,
+    /// The trace of `ktaud --trace`, for ui.perfetto.dev
+    Perfetto,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
@@ -55,14 +57,16 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if options.format != Format::Text && options.text != text_report::Options::default() {
         bail!("views, sorting and function filters apply to text only; leave them or --format out");
     }
-    if options.format == Format::Pprof && file.is_none() && io::stdout().is_terminal() {
-        bail!("this format is binary; name a file with -o, such as profile.pb.gz");
+    let is_binary = matches!(options.format, Format::Pprof | Format::Perfetto);
+    if is_binary && file.is_none() && io::stdout().is_terminal() {
+        bail!("this format is binary; name a file with -o, such as profile.pb.gz or run.pftrace");
     }
-    let mut source = input::open(&options.dir, &options.threads)?;
+    let open = || input::open(&options.dir, &options.threads);
     let totals = |source: &Source| Totals::read(source, TotalsBuilder::default());
     match options.format {
-        Format::Text => text_report::write(&mut source, &options.text, file)?,
+        Format::Text => text_report::write(&mut open()?, &options.text, file)?,
         Format::Json => {
+            let mut source = open()?;
             let overview = source.survey()?;
             output::write(file, |out| {
                 let mut json = JsonWriter::begin(out, &overview, !options.no_paths)?;
@@ -71,6 +75,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             })?;
         }
         Format::Csv => {
+            let mut source = open()?;
             let overview = source.survey()?;
             output::warn_of_losses(&overview);
             output::write(file, |out| {
@@ -80,16 +85,17 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             })?;
         }
         Format::Html => {
-            let report = HtmlReport::read(&source)?;
+            let report = HtmlReport::read(&open()?)?;
             output::write(file, |out| Ok(report.write(out)?))?;
         }
         Format::Folded => {
-            let (profile, totals) = totals(&source)?;
+            let (profile, totals) = totals(&open()?)?;
             output::warn_of_losses(&profile);
             output::write(file, |out| Ok(folded::write(out, &profile, &totals.tree)?))?;
         }
+        Format::Perfetto => replay::perfetto(&options.dir, &options.threads.selection(), file)?,
         Format::Pprof => {
-            let (profile, totals) = totals(&source)?;
+            let (profile, totals) = totals(&open()?)?;
             output::write(file, |out| Ok(pprof::write(out, &profile, &totals.tree)?))?;
         }
     }

@@ -165,3 +165,39 @@ fn go_reads_the_pprof_profile() {
     );
     assert!(top("-sample_index=calls").contains(&(100, 100, "extra".into())));
 }
+
+#[test]
+fn perfetto_finds_kernel_slices_nested_under_their_functions() {
+    use ktau_core::cost::Amount;
+    use ktau_core::trace::Record;
+    use ktau_core::trace::sketch::{CYCLES, TID, TraceSketch};
+
+    if !available("python3", &["-c", "import perfetto.protos"]) {
+        return;
+    }
+    let cycles = |calls| Record::Sum(CYCLES, Amount { calls, ..Amount::default() }.into());
+    let mut sketch = TraceSketch::new(&["outer", "<ü>"]);
+    sketch.enter(0, 100).push(cycles(5)).enter(1, 200).read(300, 600, 50).push(cycles(7));
+    // This read begins a little before its caller's boundary, as another clock may have it.
+    sketch.leave(1, 700).read(698, 800, 10);
+    let dir = tempfile::tempdir().unwrap();
+    output::prepare(dir.path(), "sketch", output::Existing::Refuse).unwrap();
+    std::fs::write(output::own_path(dir.path(), "sketch", "all.trace"), sketch.finish(900))
+        .unwrap();
+    export(&dir, "perfetto");
+
+    let script = ["-c", include_str!("read_perfetto.py"), "perfetto"];
+    let found: Value = serde_json::from_str(&output_of(dir.path(), "python3", &script)).unwrap();
+    let expected = serde_json::json!({
+        "slices": [
+            [TID, "outer/<ü>/read/blocked", "SCHED", 350, 550],
+            [TID, "outer/<ü>/read", "SYSCALL", 300, 600],
+            [TID, "outer/<ü>", "user", 200, 700],
+            [TID, "outer/read/blocked", "SCHED", 708, 790],
+            [TID, "outer/read", "SYSCALL", 700, 800],
+            [TID, "outer", "user", 100, 900],
+        ],
+        "counters": [[TID, "cycles", 200, 5], [TID, "cycles", 700, 12]],
+    });
+    assert_eq!(found, expected);
+}

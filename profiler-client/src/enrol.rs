@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ktau_common::protocol::{NO_DESCRIPTOR, Op, Ticket, VERSION, Welcome};
 use ktau_common::slot::SLOT_BYTES;
+use ktau_common::task::option;
 use ktau_core::arch;
 
 use crate::beacon::{self, BEACON};
@@ -57,7 +58,10 @@ pub fn request(ticket: Ticket) -> Option<(Memory, Welcome)> {
     let (welcome, [slots, arena]) = receive(&ours)?;
     let offset = welcome.slot_index as usize * SLOT_BYTES;
     process::offer_home(ticket, &slots, offset);
-    Some((Memory::new(Some((&arena, &slots, offset)))?, welcome))
+    let memory = Memory::new(Some((&arena, &slots, offset)))?;
+    // A thread that announces its boundaries is traced by its announcements.
+    let is_traced = welcome.options & (option::TRACE | option::ANNOUNCE) == option::TRACE;
+    Some((if is_traced { memory.with_ring(&arena)? } else { memory }, welcome))
 }
 
 fn seconds() -> u64 {

@@ -46,11 +46,12 @@ pub enum Repair {
     CulpritFolded,
     StayLost,
     StreamRecordLost,
+    CounterUnread,
 }
 
 impl Repair {
     /// Every repair, in order, with its name in reports.
-    pub const ALL: [(Self, &'static str); 11] = [
+    pub const ALL: [(Self, &'static str); 12] = [
         (Self::SyscallWithoutExit, "syscalls_without_exit"),
         (Self::SyscallWithoutEntry, "syscalls_without_entry"),
         (Self::FaultWithoutEnd, "faults_without_end"),
@@ -62,6 +63,7 @@ impl Repair {
         (Self::CulpritFolded, "culprits_folded"),
         (Self::StayLost, "kernel_events_lost"),
         (Self::StreamRecordLost, "stream_records_lost"),
+        (Self::CounterUnread, "counter_reads_failed"),
     ];
 }
 
@@ -159,7 +161,7 @@ impl Frames {
 
     #[inline(always)]
     pub fn syscall_enter(&self, meter: &impl Meter, key: Key, number: u32) {
-        self.heal_at_syscall();
+        self.heal_at_syscall(meter);
         self.skip_exit.set(0);
         self.syscall.number.set(number);
         Self::open_at(&self.syscall, key.outermost_if(true), self.instant(meter));
@@ -167,8 +169,8 @@ impl Frames {
 
     /// Enters a system call that is not the program's.
     #[inline(always)]
-    pub fn syscall_enter_uncounted(&self) {
-        self.heal_at_syscall();
+    pub fn syscall_enter_uncounted(&self, meter: &impl Meter) {
+        self.heal_at_syscall(meter);
         self.skip_exit.set(1);
     }
 
@@ -198,7 +200,7 @@ impl Frames {
     /// `key` is used only if the entry was not seen, as when seccomp or ptrace denied the call.
     #[inline(always)]
     pub fn syscall_exit(&self, meter: &impl Meter, number: u32, key: impl FnOnce() -> Key) {
-        self.heal_above_syscall();
+        self.heal_above_syscall(meter);
         let expected = self.syscall.number.get();
         let open = self.syscall.take();
         let end = self.instant(meter);
@@ -313,11 +315,11 @@ impl Frames {
 
     /// The thread leaves its CPU at `now_ns`.
     #[inline(always)]
-    pub fn switch_out(&self, now_ns: u64, preempted: bool) {
+    pub fn switch_out(&self, meter: &impl Meter, now_ns: u64, preempted: bool) {
         self.discard(&self.inner_irq, Repair::UnpairedIrq);
         self.discard(&self.irq, Repair::UnpairedIrq);
         if self.off_cpu.is_open() {
-            self.count_unless_guessed(Repair::UnpairedSwitch);
+            self.heal_switch(meter);
         }
         let inside = if self.fault.is_open() { &self.fault } else { &self.syscall }.key.get();
         let key = if preempted {
@@ -326,7 +328,7 @@ impl Frames {
             Key::new(Kind::Blocked, inside.routine())
         };
         self.woken_ns.set(0);
-        Self::open_at(&self.off_cpu, key, Instant { now_ns, recorded_ns: 0 });
+        Self::open_at(&self.off_cpu, key, Instant { now_ns, recorded_ns: self.recorded_ns() });
     }
 
     /// Runs on the waker's CPU, and so stores nothing but a time.
@@ -339,7 +341,8 @@ impl Frames {
     #[inline(always)]
     pub fn switch_in(&self, meter: &impl Meter, now_ns: u64, culprit: impl FnOnce(u64) -> u32) {
         let mut key = self.off_cpu.take();
-        if key.is_none() {
+        // Nothing is recorded off the CPU, unless a switch in and a switch out were both missed.
+        if key.is_none() || self.recorded_ns() != self.off_cpu.recorded_before_ns.get() {
             return self.count_unless_guessed(Repair::UnpairedSwitch);
         }
         let mut since_ns = self.off_cpu.start_ns.get().min(now_ns);
@@ -372,34 +375,52 @@ impl Frames {
     }
 
     #[inline(always)]
-    fn heal_at_syscall(&self) {
-        self.heal_above_syscall();
+    fn heal_at_syscall(&self, meter: &impl Meter) {
         if self.syscall.is_open() {
             self.syscall.take();
             self.count_unless_guessed(Repair::SyscallWithoutExit);
         }
+        self.heal_above_syscall(meter);
         self.guessed.set(0);
     }
 
     /// Only the system call's own frame can be open at its entry or exit.
     #[inline(always)]
-    fn heal_above_syscall(&self) {
+    fn heal_above_syscall(&self, meter: &impl Meter) {
         let frames = [&self.fault, &self.softirq, &self.irq, &self.off_cpu];
         if frames.iter().fold(0, |keys, frame| keys | frame.key.get().0) != 0 {
-            self.heal();
+            self.heal(meter);
         }
     }
 
     #[inline(never)]
-    fn heal(&self) {
+    fn heal(&self, meter: &impl Meter) {
         self.discard(&self.fault, Repair::FaultWithoutEnd);
         self.discard(&self.softirq, Repair::UnpairedSoftirq);
         self.packet.take();
         self.discard(&self.inner_irq, Repair::UnpairedIrq);
         self.discard(&self.irq, Repair::UnpairedIrq);
-        if !self.off_cpu.take().is_none() {
-            self.count_unless_guessed(Repair::UnpairedSwitch);
+        if self.off_cpu.is_open() {
+            self.heal_switch(meter);
         }
+    }
+
+    /// The thread is back on a CPU, and nobody saw when. The switch out still counts, and so does a
+    /// sleep in the current system call up to its wake-up. The rest stays with what lies around it.
+    #[inline(never)]
+    fn heal_switch(&self, meter: &impl Meter) {
+        let key = self.off_cpu.take();
+        if self.guessed.get() == 0 {
+            let mut stay = Stay { key, end_ns: self.off_cpu.start_ns.get(), ..Stay::default() };
+            let slept_here = Key::new(Kind::Blocked, self.syscall.key.get().routine());
+            if key == slept_here && self.syscall.is_open() && self.woken_ns.get() != 0 {
+                let woken =
+                    Instant { now_ns: self.woken_ns.get(), recorded_ns: self.recorded_ns() };
+                stay = self.stay(&self.off_cpu, key, woken);
+            }
+            self.record(meter, Level::OffCpu, Stay { time_ns: stay.exclusive_ns, ..stay });
+        }
+        self.count_unless_guessed(Repair::UnpairedSwitch);
     }
 
     #[inline(always)]

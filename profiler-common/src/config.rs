@@ -79,6 +79,8 @@ pub struct Config {
     pub offsets: Offsets,
     /// Not 0 if there is a cgroup whose tasks are adopted as they appear.
     pub has_cgroup: u64,
+    /// How many perf counters there are.
+    pub counters: u64,
     /// A bit for each system call that the client's slow paths make.
     pub client_syscalls: [u64; SYSCALLS / 64],
     /// For the native ABI, then for the 32-bit one.

@@ -1,6 +1,7 @@
 //! What the eBPF programs send to the daemon.
 
-use crate::key::Key;
+use crate::key::{Key, Kind};
+use crate::slot::Reading;
 use crate::task::Handle;
 
 /// What a [`Notice`] tells.
@@ -58,6 +59,20 @@ impl Streamed {
     pub const FORK: Key = Key(3);
     /// The probed calls at and below the stack pointer `values[0]` have been left unseen.
     pub const LEFT: Key = Key(4);
+    /// The thread's client has moved to the node `values[0]` of its call tree.
+    pub const STAND: Key = Key(5);
+    /// The client's own work begins if `values[0]` is 1, and otherwise ends.
+    pub const OWN_WORK: Key = Key(6);
+    /// The thread has left its slot for another.
+    pub const MOVED: Key = Key(16);
+
+    /// What a stay adds to its cell. A counter has its increase in place of a time.
+    pub fn reading(&self) -> Reading {
+        match self.values {
+            [calls, ..] if self.key.is(Kind::Counter) => Reading { calls, ..Reading::default() },
+            [time_ns, exclusive_ns, _] => Reading { calls: 1, time_ns, exclusive_ns },
+        }
+    }
 }
 
 /// Bits of a probe's cookie. The rest of it is the daemon's.

@@ -152,6 +152,16 @@ impl Slot {
         added
     }
 
+    /// Adds to a [`Kind::Counter`], whose cell has no times. False if there is no room for it.
+    #[inline(always)]
+    pub fn count(&self, key: Key, amount: u64) -> bool {
+        let index = self.find(Level::OffCpu as usize, key, CELLS as u64);
+        let Some(cell) = checked(&self.cells, index) else { return false };
+        cell.calls.add(amount);
+        self.announce(index as u16);
+        true
+    }
+
     /// Changes [`Slot::flags`] so that the owner's next boundary notices.
     #[inline(always)]
     pub fn set_flags(&self, flags: u32) {

@@ -10,6 +10,9 @@ pub const MAX_TIDS: u32 = 1 << 22;
 /// Entries in each element of that table.
 pub const TIDS_PER_PAGE: u32 = 2048;
 
+/// How many perf counters can be read at once.
+pub const MAX_COUNTERS: usize = 4;
+
 /// An index into the array of [`Task`]s. 0 is never used.
 pub type Handle = u32;
 
@@ -32,6 +35,12 @@ pub mod option {
     pub const GUARDED: u32 = 8;
     /// Wake the daemon for every new process, exec and mapping of code.
     pub const PROMPT: u32 = 16;
+    /// It may run probed code, so its client announces each region in the stream.
+    pub const ANNOUNCE: u32 = 1 << 12;
+    /// Its client tells the daemon of every boundary.
+    pub const TRACE: u32 = 1 << 8;
+    /// Read the perf counters for it.
+    pub const COUNT: u32 = 1 << 9;
 }
 
 /// Values of [`Task::silence`].
@@ -56,7 +65,7 @@ pub mod task_trait {
     pub const INHERITED: u32 = 16;
 }
 
-/// A thread's numbers in the daemon's PID namespace and in its own.
+/// A thread's numbers in the daemon's PID namespace, in its own, and in the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Ids {
@@ -64,6 +73,8 @@ pub struct Ids {
     pub tid: u32,
     pub inner_pid: u32,
     pub inner_tid: u32,
+    pub host_pid: u32,
+    pub host_tid: u32,
 }
 
 /// A task that held a CPU.
@@ -132,6 +143,8 @@ pub struct Task {
     pub silent_since_ns: Shared<u64>,
     /// Time spent in [`silence::OWN_WORK`].
     pub own_ns: Shared<u64>,
+    /// One more than each perf counter of its CPU when last read for it. 0 if unknown.
+    pub counters_read: [Shared<u64>; MAX_COUNTERS],
 }
 
 /// The one value through which the daemon steers its programs.

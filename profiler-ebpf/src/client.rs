@@ -1,16 +1,17 @@
 //! The kernel's half of the talk with a linked client. See [`ktau_common::protocol`].
 
 use ktau_common::config::SYSCALLS;
-use ktau_common::message::What;
+use ktau_common::key::Key;
+use ktau_common::message::{Streamed, What};
 use ktau_common::protocol::{MARK_MASK, Op};
 use ktau_common::slot::{Slot, flag};
-use ktau_common::task::{silence, task_trait};
+use ktau_common::task::{option, silence, task_trait};
 
 use crate::arch::Registers;
 use crate::kernel::{self, KernelTask};
-use crate::life;
 use crate::maps::{self, config, notice, notify};
 use crate::thread::Thread;
+use crate::{counters, life, probe};
 
 const SECCOMP_MODE_STRICT: u32 = 1;
 
@@ -21,13 +22,19 @@ pub fn obey(thread: Thread, registers: Registers, number: u32) -> bool {
     let is = |op: Op| mark == op.mark(number) & !MARK_MASK;
     let (task, current) = (thread.0, KernelTask::current());
     let in_own_work = task.silence.get() == silence::OWN_WORK;
-    if is(Op::Uncounted) {
-        thread.frames().syscall_enter_uncounted();
+    counters::collect(thread);
+    if is(Op::Uncounted) || is(Op::Count) {
+        thread.frames().syscall_enter_uncounted(&thread);
+    } else if is(Op::Stand) || is(Op::Detour) {
+        thread.frames().syscall_enter_uncounted(&thread);
+        probe::check_calls(thread);
+        announce(thread, if is(Op::Stand) { Streamed::STAND } else { Streamed::OWN_WORK }, operand);
     } else if is(Op::Begin) && (in_own_work || thread.is_counting()) {
-        thread.frames().syscall_enter_uncounted();
+        thread.frames().syscall_enter_uncounted(&thread);
         if !in_own_work {
             task.silence.set(silence::OWN_WORK);
             task.silent_since_ns.set(kernel::now_ns());
+            announce(thread, Streamed::OWN_WORK, 1);
         }
         if let Some(home) = home_of(thread, current) {
             home.ack(operand).set(operand);
@@ -45,12 +52,20 @@ pub fn obey(thread: Thread, registers: Registers, number: u32) -> bool {
             life::move_to(thread, task.offered.get(), now_ns);
             task.offered.set(0);
         }
-        thread.frames().syscall_enter_uncounted();
+        thread.frames().syscall_enter_uncounted(&thread);
         task.silence.set(silence::NONE);
+        announce(thread, Streamed::OWN_WORK, 0);
     } else {
         return false;
     }
     true
+}
+
+#[inline(always)]
+fn announce(thread: Thread, key: Key, value: u64) {
+    if thread.has(option::ANNOUNCE) {
+        thread.stream(key, kernel::now_ns(), [value, 0, 0]);
+    }
 }
 
 /// A thread born while its process first enrolled may not know the slot yet; its leader does.

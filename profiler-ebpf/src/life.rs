@@ -8,11 +8,11 @@ use ktau_common::task::{
     Control, KERNEL_WORK, MAX_TASKS, SlotId, Task, option, silence, task_trait,
 };
 
-use crate::client;
 use crate::kernel::{self, KernelTask, Pid, Typed};
 use crate::maps::{self, FREE_HANDLES, FREE_SLOTS, config, notice, notify};
 use crate::syscall::at_exit;
 use crate::thread::Thread;
+use crate::{client, counters};
 
 const CLONE_VM: u64 = 0x100;
 const CLONE_VFORK: u64 = 0x4000;
@@ -57,6 +57,7 @@ pub fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     if thread.0.address.get() != task.address() {
         return 0;
     }
+    counters::collect(thread);
     let now_ns = kernel::now_ns();
     if old_tid != task.tid() {
         take_leaders_tid(thread, task, old_tid, now_ns);
@@ -201,6 +202,9 @@ fn emptied(id: SlotId) -> SlotId {
 /// Continues in another slot. The daemon adds up the old one, and frees it.
 #[inline(never)]
 pub fn move_to(thread: Thread, slot: SlotId, now_ns: u64) {
+    if thread.has(option::TRACE) {
+        thread.stream(Streamed::MOVED, now_ns, [0; 3]);
+    }
     let old = thread.0.slot.get();
     thread.0.slot.set(emptied(slot));
     let values = [old.into(), slot.into(), thread.0.own_ns.get()];

@@ -9,6 +9,7 @@
 mod adopt;
 mod arch;
 mod client;
+mod counters;
 mod culprit;
 mod fault;
 mod interrupt;

@@ -12,6 +12,7 @@ use ktau_common::message::{Streamed, cookie};
 use ktau_common::task::{ProbedCall, option};
 
 use crate::arch::Registers;
+use crate::counters;
 use crate::kernel::{self, KernelTask, Typed};
 use crate::maps::config;
 use crate::thread::Thread;
@@ -39,6 +40,7 @@ pub fn probe_hit(context: ProbeContext) -> u32 {
         }
         calls[0].set(ProbedCall { stack_pointer, return_address: user_word(stack_pointer) });
     }
+    counters::collect(thread);
     thread.stream(Streamed::PROBE, kernel::now_ns(), [cookie, stack_pointer, registers.flags()]);
     thread.0.in_probe.set(0);
     0

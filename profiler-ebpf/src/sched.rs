@@ -5,7 +5,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 
 use crate::kernel::{self, KernelTask, Typed};
 use crate::thread::Thread;
-use crate::{culprit, life};
+use crate::{counters, culprit, life};
 
 const TASK_RUNNING: u32 = 0;
 const TASK_DEAD: u32 = 0x80;
@@ -15,6 +15,7 @@ pub fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (previous, next) = (KernelTask(Typed(context.arg(1))), KernelTask(Typed(context.arg(2))));
     let mut now_ns = 0;
     if let Some(thread) = Thread::of(previous) {
+        counters::collect(thread);
         now_ns = kernel::now_ns();
         let state: u32 = context.arg(3);
         if state == TASK_DEAD {
@@ -22,7 +23,7 @@ pub fn sched_switch(context: BtfTracePointContext) -> i32 {
         } else if thread.is_counting() {
             // User code is preempted through a plain call of `schedule`, so the flag is not enough.
             let preempted = context.arg::<u8>(0) != 0 || state == TASK_RUNNING;
-            thread.frames().switch_out(now_ns, preempted);
+            thread.frames().switch_out(&thread, now_ns, preempted);
             culprit::note_queue(thread, previous);
             if preempted {
                 culprit::note_holder(thread, next);
@@ -33,7 +34,9 @@ pub fn sched_switch(context: BtfTracePointContext) -> i32 {
             }
         }
     }
-    if let Some(thread) = Thread::counting(next) {
+    let Some(thread) = Thread::of(next) else { return 0 };
+    counters::restart(thread);
+    if thread.is_counting() {
         if now_ns == 0 {
             now_ns = kernel::now_ns();
         }

@@ -2,11 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use ktau_core::tau::Layout;
-use ktau_core::units;
+use clap::{ArgGroup, Args, Parser, Subcommand};
+use ktau_launch::options::RunOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,6 +38,8 @@ pub struct Cli {
 pub enum Task {
     /// Check whether this machine can be profiled, and say how to mend what is missing
     Doctor,
+    /// Profile the commands that ordinary users start with `ktau run`
+    Serve(crate::serve::Options),
 }
 
 #[derive(Args)]
@@ -58,30 +58,8 @@ pub struct ProfileArgs {
     #[arg(long)]
     pub all: bool,
 
-    /// Where to write, created with its parents [default: $PROFILEDIR, else ktau-out]
-    #[arg(short, long, value_name = "DIR")]
-    pub output: Option<PathBuf>,
-    /// Replace another run's files in that directory
-    #[arg(long)]
-    pub overwrite: bool,
-    /// How to lay out the profile.N.C.T files: merged, kprofile or multi
-    #[arg(long, default_value = "merged")]
-    pub layout: Layout,
-    /// Stop profiling after this long, such as 2s or 500ms
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub duration: Option<Duration>,
-    /// How often to write a snapshot
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
-    pub interval: Duration,
-    /// Do not follow child processes
-    #[arg(long)]
-    pub no_follow: bool,
-    /// What a child's profile starts with
-    #[arg(long, value_enum, default_value_t)]
-    pub on_fork: OnFork,
-    /// Keep the N slowest calls of each function, each with its full breakdown
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000))]
-    pub slowest: u32,
+    #[command(flatten)]
+    pub run: RunOptions,
 
     /// Make regions of the functions that match, without a rebuild: a glob over demangled names,
     /// in the program or as LIBRARY:GLOB
@@ -96,20 +74,15 @@ pub struct ProfileArgs {
     /// Show what a pattern would match, and profile nothing
     #[arg(long, value_name = "PATTERN", conflicts_with = "all", help_heading = "Probes")]
     pub list: Vec<String>,
+
+    #[command(flatten)]
+    pub observe: crate::observe::ObserveArgs,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
-pub enum OnFork {
-    /// Nothing: the calls that were open at the fork start again
-    #[default]
-    Exclude,
-    /// All that its parent thread had
-    Include,
-}
+impl std::ops::Deref for ProfileArgs {
+    type Target = RunOptions;
 
-fn duration(text: &str) -> Result<Duration, String> {
-    match units::parse_duration(text).map_err(|error| error.to_string())? {
-        0 => Err("give a time above zero, such as 2s".to_owned()),
-        ns => Ok(Duration::from_nanos(ns)),
+    fn deref(&self) -> &RunOptions {
+        &self.run
     }
 }

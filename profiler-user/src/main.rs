@@ -5,13 +5,14 @@
 
 mod attend;
 mod calibrate;
-mod child;
 mod cli;
 mod doctor;
 mod kernel;
 mod ledger;
+mod observe;
 mod probes;
 mod run;
+mod serve;
 mod signals;
 mod target;
 mod tracer;
@@ -22,11 +23,9 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use ktau_launch::FAILURE;
 
 use crate::cli::{Cli, Task};
-
-/// The status for ktaud's own failures, as with `env` and `timeout`.
-const FAILURE: u8 = 125;
 
 /// Tells the user. Standard output belongs to the command.
 macro_rules! say {
@@ -56,6 +55,9 @@ impl log::Log for Diagnostics {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = ktau_launch::manual::write_if_asked::<Cli>() {
+        return status;
+    }
     let cli = Cli::parse();
     if cli.verbose && log::set_logger(&Diagnostics).is_ok() {
         log::set_max_level(log::LevelFilter::Debug);
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
     let status = match cli.subcommand {
         Some(Task::Doctor) => Ok(doctor::run()),
         None if !cli.profile.list.is_empty() => probes::list::run(&cli.profile),
+        Some(Task::Serve(options)) => serve::run(&options),
         None => run::run(&cli.profile),
     };
     ExitCode::from(status.unwrap_or_else(|error| {

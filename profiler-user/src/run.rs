@@ -1,7 +1,6 @@
 //! One run: launch or attach, follow, and write the profile.
 
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -9,31 +8,28 @@ use ktau_common::task::option;
 use ktau_core::clock::kernel_ns;
 use ktau_core::output::Existing;
 use ktau_core::profile::Run;
-use ktau_core::tau::TauOptions;
 use ktau_core::{job, summary, text, units};
+use ktau_launch::options::{self, OnFork, variable};
 use rustix::process::{Pid, PidfdFlags};
 use tokio::io::unix::AsyncFd;
 
 use crate::attend::{self, Attendant};
 use crate::calibrate::{self, Untraced};
-use crate::child::Child;
-use crate::cli::{OnFork, ProfileArgs};
+use crate::cli::ProfileArgs;
 use crate::kernel::uprobe::ProbeProgram;
 use crate::kernel::{Kernel, Needs, host};
 use crate::ledger::{Entry, Ledger, Occasion};
-use crate::probes::{Plan, Probing};
+use crate::probes::{Placed, Plan, Probing};
 use crate::signals::{self, Signal};
 use crate::target::Target;
 use crate::tracer::{SessionId, Settings, Targets, Tracer};
 use crate::user::User;
 use crate::writer::{Destination, Writer};
 use crate::{FAILURE, say};
+use ktau_launch::child::{self, Child};
 
-const DEFAULT_DIRECTORY: &str = "ktau-out";
 /// How often a cgroup's members are listed, for those that the eBPF programs cannot see come in.
 const CGROUP_POLL: Duration = Duration::from_millis(500);
-/// Their ranks may be too short-lived to have their environment read at leisure.
-const MPI_LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
 
 struct Profiling {
     tracer: Tracer,
@@ -47,6 +43,7 @@ struct Profiling {
 
 /// Returns the status to exit with.
 pub fn run(args: &ProfileArgs) -> Result<u8> {
+    args.observe.check(args.on_fork)?;
     host::require()?;
     let user = User::invoking();
     let target = Target::find(args, user.as_ref())?;
@@ -68,52 +65,34 @@ pub fn run(args: &ProfileArgs) -> Result<u8> {
     })
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok()
-}
-
 fn destination(args: &ProfileArgs, user: Option<User>) -> (Destination, Existing) {
-    let named = args
-        .output
-        .clone()
-        .or(std::env::var_os("PROFILEDIR").filter(|name| !name.is_empty()).map(PathBuf::from));
-    let existing = match &named {
-        _ if args.overwrite => Existing::Overwrite,
-        Some(_) => Existing::Refuse,
-        None => Existing::MoveAside,
-    };
-    let own_id = || format!("{:x}-{}", kernel_ns(libc::CLOCK_REALTIME), std::process::id());
-    let callpath_depth = variable("TAU_CALLPATH_DEPTH").and_then(|depth| depth.trim().parse().ok());
-    let destination = Destination {
-        directory: named.unwrap_or(DEFAULT_DIRECTORY.into()),
-        run_id: job::id(variable).unwrap_or_else(own_id),
-        tau: TauOptions { layout: args.layout, callpath_depth },
-        user,
-    };
+    let (directory, existing) = args.directory();
+    let destination = Destination { directory, run_id: options::run_id(), tau: args.tau(), user };
     (destination, existing)
 }
 
 fn settings(args: &ProfileArgs, user: Option<&User>) -> Settings {
-    let program = args
-        .command
-        .first()
-        .and_then(|program| std::path::Path::new(program).file_name()?.to_str());
-    let launches_ranks =
-        program.is_some_and(|name| MPI_LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)));
     let has_probes = !args.probe.is_empty() || !args.usdt.is_empty();
     let options = [
-        (!args.no_follow || args.all || args.cgroup.is_some(), option::FOLLOW),
-        (args.on_fork == OnFork::Include, option::INCLUDE),
+        (args.all || args.cgroup.is_some(), option::FOLLOW),
         // The command runs as the user, who can read the output.
         (user.is_some() && !args.command.is_empty(), option::GUARDED),
-        (launches_ranks || has_probes, option::PROMPT),
-        (has_probes, option::STREAM),
+        (has_probes, option::PROMPT | option::ANNOUNCE),
+        (has_probes || args.observe.trace, option::STREAM),
+        (args.observe.trace, option::TRACE),
+        (!args.observe.counter.is_empty(), option::COUNT),
     ];
     Settings {
-        options: options.into_iter().filter(|&(wanted, _)| wanted).map(|(_, bit)| bit).sum(),
+        options: options
+            .into_iter()
+            .filter(|&(wanted, _)| wanted)
+            .fold(args.bits(args.command.first()), |bits, (_, bit)| bits | bit),
         slowest: args.slowest,
-        takes_clients: !args.all && !has_probes,
+        takes_clients: !args.all,
         names_only_of: None,
+        // A launcher's own rank, as in a batch script, says nothing of its children's.
+        rank: job::rank(variable)
+            .filter(|_| !args.command.is_empty() && !options::launches_ranks(args.command.first())),
     }
 }
 
@@ -126,7 +105,8 @@ impl Profiling {
     ) -> Result<Self> {
         let untraced = Untraced::measure();
         let mut tracer = Tracer::new(Kernel::load(&Needs {
-            stream: plan.is_some(),
+            stream: plan.is_some() || args.observe.trace,
+            counters: &args.observe.counter,
             cgroup: target.cgroup_descriptor(),
         })?)?;
         let program = tracer.kernel.probe_program.take().filter(|_| plan.is_some()).transpose()?;
@@ -144,17 +124,20 @@ impl Profiling {
             started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
             measured: tracer.kernel.coverage.measured,
             calibration: calibration.as_ref().ok().copied(),
+            counters: args.observe.counter.iter().map(|counter| counter.name.to_owned()).collect(),
             slowest: args.slowest,
             ..Run::default()
         };
+        let trace = args.observe.trace.then(|| destination.create_trace(&run)).transpose()?;
         let mut ledger = Ledger::new(run, tracer.kernel.now_ns(), job::rank(variable).is_some());
         if let Some(plan) = &plan {
             ledger.expect_probes(plan.catalog.clone(), args.on_fork == OnFork::Include);
         }
+        if let Some(file) = trace {
+            ledger.trace_to(file, args.observe.trace_limit)?;
+        }
         let writer = Writer::start(ledger, destination.clone())?;
-        let uncalibrated = calibration
-            .err()
-            .map(|error| format!("the estimates are unknown, since calibration failed: {error:#}"));
+        let uncalibrated = calibration.as_ref().err().map(calibrate::warning);
         for warning in tracer.kernel.coverage.gaps.iter().cloned().chain(uncalibrated) {
             let _ = writer.entries.send(Entry::Warning(warning));
         }
@@ -207,6 +190,7 @@ impl Profiling {
                     }
                     next_snapshot = Instant::now() + args.interval;
                 }
+                () = self.writer.watched() => self.tracer.snapshot(self.session, Occasion::Live),
                 () = attendant.wait() => {
                     attendant.attend(&mut self.tracer);
                     if on_tick(self)? {
@@ -219,7 +203,7 @@ impl Profiling {
 
     /// Writes the profile and the summary, and only then takes the programs down.
     fn finish(mut self) -> Result<()> {
-        let _placed = self.probing.take().map(Probing::stop);
+        let placed = self.probing.take().map(Probing::stop);
         self.tracer.end(self.session);
         let profile = self.writer.finish()?;
         crate::print(&summary::render(&profile));
@@ -228,6 +212,7 @@ impl Profiling {
             "wrote {} to {directory}; `ktau report {directory}` shows more",
             units::counted(profile.threads.len() as u64, "thread")
         );
+        placed.into_iter().for_each(Placed::remove);
         Ok(())
     }
 }
@@ -244,20 +229,12 @@ async fn launch(
     profiling.place_probes(true)?;
     if let Err(error) = child.release(profiling.tracer.door_number().into()) {
         profiling.destination.release();
-        let (fix, status) = match error.kind() {
-            std::io::ErrorKind::NotFound => ("give its path, as in ./app; sudo replaces PATH", 127),
-            _ => ("check that it is a program that this user may execute", 126),
-        };
-        say!("cannot run {}: {error}: {fix}", text::printable(&args.command[0].to_string_lossy()));
+        let (complaint, status) = child::cannot_run(&args.command[0], &error);
+        say!("{complaint}");
         return Ok(status);
     }
     let pass_on = |signal: Signal| {
-        let got_it_too = signal.from_keyboard
-            && rustix::process::getpgid(Some(pid)) == Ok(rustix::process::getpgrp());
-        if !got_it_too && let Some(signal) = rustix::process::Signal::from_named_raw(signal.number)
-        {
-            let _ = rustix::process::kill_process(pid, signal);
-        }
+        signal.pass_on(pid);
         false
     };
     let mut has_ended = false;
@@ -265,10 +242,7 @@ async fn launch(
     let followed = profiling.follow(args, signals, ended, pass_on, |_| Ok(false)).await;
     if has_ended {
         profiling.tracer.await_end_of(child.pid);
-        if let count @ 1.. = profiling.tracer.pids(profiling.session).len() {
-            let warning = format!(
-                "{count} of the command's processes outlived it, and are profiled up to its end"
-            );
+        if let Some(warning) = profiling.tracer.survivors_warning(profiling.session) {
             let _ = profiling.writer.entries.send(Entry::Warning(warning));
         }
     }

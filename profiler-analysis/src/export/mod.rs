@@ -3,5 +3,6 @@
 pub mod csv;
 pub mod folded;
 pub mod json;
+pub mod perfetto;
 pub mod pprof;
 mod stacks;

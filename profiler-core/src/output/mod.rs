@@ -87,11 +87,20 @@ pub fn write_tau(dir: &Path, profile: &Profile, options: &TauOptions) -> Result<
 
 /// The records in `dir`, sorted by name. Those that matter have the id that [`run_id`] gives.
 pub fn record_paths(dir: &Path) -> Result<Vec<PathBuf>, Error> {
+    paths_between(dir, OWN_PREFIX, RECORD_SUFFIX)
+}
+
+/// The files of a run whose names end in `suffix`, sorted.
+pub fn paths_of_run(dir: &Path, run_id: &str, suffix: &str) -> Result<Vec<PathBuf>, Error> {
+    paths_between(dir, &own_path(Path::new(""), run_id, "").to_string_lossy(), suffix)
+}
+
+fn paths_between(dir: &Path, prefix: &str, suffix: &str) -> Result<Vec<PathBuf>, Error> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(dir).map_err(Error::io("read", dir))? {
         let entry = entry.map_err(Error::io("read", dir))?;
-        let is_record = |name: &str| name.starts_with(OWN_PREFIX) && name.ends_with(RECORD_SUFFIX);
-        if entry.file_name().to_str().is_some_and(is_record) {
+        let is_wanted = |name: &str| name.starts_with(prefix) && name.ends_with(suffix);
+        if entry.file_name().to_str().is_some_and(is_wanted) {
             paths.push(entry.path());
         }
     }

@@ -12,7 +12,7 @@
 //! of a struct without a new version.
 
 mod fields;
-mod wire;
+pub(crate) mod wire;
 
 use std::fmt;
 

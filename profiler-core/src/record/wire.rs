@@ -7,13 +7,13 @@ use super::{DecodeError, require};
 const CUT: DecodeError = DecodeError::Invalid("a value runs past the end of its section");
 const TOO_LARGE: DecodeError = DecodeError::Invalid("a number is too large");
 
-pub(super) trait Wire: Sized {
+pub(crate) trait Wire: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn take(reader: &mut Reader<'_>) -> Result<Self, DecodeError>;
 }
 
 /// The bytes not yet read.
-pub(super) struct Reader<'a>(pub &'a [u8]);
+pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     /// A length and that many bytes.
@@ -24,7 +24,7 @@ impl<'a> Reader<'a> {
 }
 
 /// Writes what `fill` writes, behind its length.
-pub(super) fn put_section(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+pub(crate) fn put_section(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     // Most sections are short enough for one byte of length, and then nothing has to move.
     let start = out.len();
     out.push(0);

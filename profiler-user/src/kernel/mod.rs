@@ -4,6 +4,7 @@
 pub mod arch;
 mod btf;
 mod config;
+pub mod counters;
 pub mod hooks;
 pub mod host;
 mod raw;
@@ -38,6 +39,7 @@ pub struct Needs<'a> {
     pub stream: bool,
     /// A cgroup of version 2, whose tasks are to be adopted as they appear.
     pub cgroup: Option<BorrowedFd<'a>>,
+    pub counters: &'a [counters::Counter],
 }
 
 pub struct Kernel {
@@ -67,7 +69,8 @@ unsafe impl aya::Pod for PlainConfig {}
 impl Kernel {
     pub fn load(needs: &Needs) -> Result<Self> {
         let btf_bytes = std::fs::read(host::BTF_PATH).context(host::BTF_PATH)?;
-        let config = PlainConfig(config::describe(&btf_bytes, needs.cgroup.is_some())?);
+        let config = config::describe(&btf_bytes, needs.cgroup.is_some())?;
+        let config = PlainConfig(Config { counters: needs.counters.len() as u64, ..config });
         let verbose = log::log_enabled!(log::Level::Debug);
         let log_level: u8 = if verbose { aya_log::Level::Debug as u8 } else { 0 };
         let (btf, programs) = std::thread::scope(|scope| {
@@ -87,6 +90,7 @@ impl Kernel {
             "cannot create the eBPF maps. In a container, run it privileged or attach from the host",
         )?;
 
+        counters::install(needs.counters, &programs)?;
         let coverage = hooks::attach(&mut programs, &btf)?;
         hooks::program::<Iter>(&mut programs, "adopt_tasks")?
             .load("task", &btf)

@@ -3,28 +3,44 @@
 //! The stack pointer is the same at a function's entry and at each of its ways out. So an open call
 //! below the stack pointer of a hit has been left by an exception, a `longjmp` or a switch of stacks.
 
+mod linked;
+
 use std::collections::HashMap;
+use std::fs::File;
+use std::sync::Arc;
 
 use ktau_common::message::Streamed;
-use ktau_common::slot::Reading;
 use ktau_common::task::Handle;
+use ktau_core::Kind;
 use ktau_core::engine::site::flag;
-use ktau_core::engine::{Engine, Heap, Site, Stop};
+use ktau_core::engine::{Engine, Harvest, Heap, Site, Standing, Stop};
+use ktau_core::trace::ring::Sense;
 
+use self::linked::ClientTree;
 use crate::probes::catalog::{Action, Catalog, Cookie, Errand, RegionId, SharedCatalog};
 
 /// TAU's rule: past this many calls, a function that averages less than this is switched off.
 const HOT_CALLS: u64 = 100_000;
 const HOT_MEAN_NS: u64 = 10_000;
 
-pub const EXITS_UNPAIRED: &str = "probe_exits_unpaired";
+const EXITS_UNPAIRED: &str = "probe_exits_unpaired";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Probe(RegionId),
+    /// A client's region, inside so many others.
+    Linked {
+        level: usize,
+    },
+}
 
 #[derive(Clone, Copy)]
 struct Call {
-    region: RegionId,
+    origin: Origin,
     stack_pointer: u64,
-    /// Static probes can be anywhere in their functions, so their stack pointers prove nothing.
+    /// Static probes and linked regions can be anywhere, so their stack pointers prove nothing.
     is_static: bool,
+    /// Without the track's `preempted_ns`.
     entered_ns: u64,
 }
 
@@ -33,8 +49,18 @@ struct Track {
     /// When the engine's time began, on the kernel's clock.
     origin_ns: u64,
     calls: Vec<Call>,
+    /// Without any, the thread's tree is its client's alone.
+    has_probed_calls: bool,
+    /// The keys of the regions that are open in its client.
+    regions: Vec<u64>,
+    in_own_work: bool,
+    own_work_ended_ns: u64,
+    /// A busy machine must not make a tiny function look long.
+    preempted_ns: u64,
     /// The last hit and its stack pointer, unless a double of it has been dropped already.
     last_hit: Option<(Cookie, u64)>,
+    /// Where the engine has stood since the trace last asked.
+    steps: Vec<(Standing, Sense)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,10 +77,12 @@ pub struct Probed {
     catalog: Catalog,
     heat: Vec<Heat>,
     tracks: HashMap<Handle, Track>,
+    clients: HashMap<Handle, ClientTree>,
     slowest: u32,
     /// A child process starts with all that its parent had.
     includes: bool,
-    pub exits_unpaired: u64,
+    exits_unpaired: u64,
+    nodes_unknown: u64,
 }
 
 impl Probed {
@@ -64,9 +92,11 @@ impl Probed {
             catalog: Catalog::default(),
             heat: Vec::new(),
             tracks: HashMap::new(),
+            clients: HashMap::new(),
             slowest,
             includes,
             exits_unpaired: 0,
+            nodes_unknown: 0,
         }
     }
 
@@ -75,23 +105,43 @@ impl Probed {
         if !self.tracks.contains_key(&handle)
             && let Some(engine) = Engine::new(Heap::default(), self.slowest)
         {
-            self.tracks
-                .insert(handle, Track { engine, origin_ns, calls: Vec::new(), last_hit: None });
+            self.tracks.insert(handle, Track::new(engine, origin_ns));
         }
+    }
+
+    pub fn enrol(&mut self, handle: Handle, arena: Arc<File>) {
+        self.clients.insert(handle, ClientTree::new(arena));
     }
 
     pub fn end(&mut self, handle: Handle) {
         self.tracks.remove(&handle);
+        self.clients.remove(&handle);
     }
 
-    /// The thread's records so far, for `Harvest::read`.
-    pub fn records(&mut self, handle: Handle) -> Option<&[u8]> {
-        let track = self.tracks.get_mut(&handle)?;
+    pub fn losses(&self) -> [(&'static str, u64); 2] {
+        [(EXITS_UNPAIRED, self.exits_unpaired), (Harvest::DAMAGED, self.nodes_unknown)]
+    }
+
+    /// The thread's records so far, for [`Harvest::read`], if it has made a probed call.
+    pub fn records(&mut self, handle: Handle) -> Option<Vec<u8>> {
+        let track = self.tracks.get_mut(&handle).filter(|track| track.has_probed_calls)?;
         let regions = self.catalog.regions.iter().zip(&self.heat);
         for (_, heat) in regions.filter(|(region, _)| region.is_throttled) {
             track.engine.mark(heat.key, flag::THROTTLED);
         }
-        Some(track.engine.bytes())
+        Some(track.engine.bytes().to_vec())
+    }
+
+    /// Hands over each place where the last record has made the thread's engine stand, with the
+    /// engine's origin and its memory.
+    pub fn take_steps(
+        &mut self,
+        handle: Handle,
+        mut visit: impl FnMut((Standing, Sense), u64, &[u8]),
+    ) {
+        if let Some(Track { steps, origin_ns, engine, .. }) = self.tracks.get_mut(&handle) {
+            steps.drain(..).for_each(|step| visit(step, *origin_ns, engine.bytes()));
+        }
     }
 
     pub fn take(&mut self, record: &Streamed) {
@@ -104,6 +154,7 @@ impl Probed {
             self.renew_catalog();
         }
         let Some(track) = self.tracks.get_mut(&record.handle) else { return };
+        track.steps.clear();
         let now_ns = record.time_ns.saturating_sub(track.origin_ns);
         match (record.key, record.values) {
             (Streamed::PROBE, [cookie, stack_pointer, flags]) => {
@@ -112,12 +163,34 @@ impl Probed {
             (Streamed::LEFT, [stack_pointer, ..]) => {
                 track.unwind_below(now_ns, stack_pointer.saturating_add(1))
             }
+            (Streamed::STAND, [node, ..]) => {
+                let client = self.clients.get_mut(&record.handle);
+                match client.and_then(|client| client.path_to(node as u32)) {
+                    Some(path) => {
+                        track.set_own_work(now_ns, track.in_own_work);
+                        track.follow_client(now_ns, &path);
+                    }
+                    None => self.nodes_unknown += 1,
+                }
+            }
+            (Streamed::OWN_WORK, [begins, ..]) => track.set_own_work(now_ns, begins == 1),
             (Streamed::EXEC, _) => {
+                track.set_own_work(now_ns, false);
+                track.regions.clear();
                 track.engine.advance(now_ns);
                 track.calls.drain(..).for_each(|_| track.engine.leave(Stop::Innermost));
+                track.step(Sense::Boundary);
             }
-            (key, [time_ns, exclusive_ns, _]) if key.kind().is_some() => {
-                track.engine.charge(key, Reading { calls: 1, time_ns, exclusive_ns });
+            (key, _) if key.kind().is_some() => {
+                let reading = record.reading();
+                if key.is(Kind::Preempted) {
+                    track.preempted_ns += reading.exclusive_ns;
+                }
+                if track.in_own_work {
+                    track.engine.as_own_work(|engine| engine.charge(key, reading));
+                } else {
+                    track.engine.charge(key, reading);
+                }
                 if track.engine.needs_tidying() {
                     track.engine.tidy();
                 }
@@ -146,8 +219,15 @@ impl Probed {
             engine.restart_calls_of(&parent.engine);
             calls.iter_mut().for_each(|call| call.entered_ns = 0);
         }
-        self.tracks
-            .insert(record.values[0] as Handle, Track { engine, origin_ns, calls, last_hit: None });
+        let steps = vec![(engine.standing(), Sense::Boundary)];
+        let is_probed = |call: &Call| matches!(call.origin, Origin::Probe(_));
+        let has_probed_calls =
+            self.includes && parent.has_probed_calls || calls.iter().any(is_probed);
+        let (regions, fresh) = (parent.regions.clone(), Track::new(engine, origin_ns));
+        self.tracks.insert(
+            record.values[0] as Handle,
+            Track { calls, has_probed_calls, regions, steps, ..fresh },
+        );
     }
 
     fn hit(&mut self, handle: Handle, now_ns: u64, cookie: Cookie, stack_pointer: u64, flags: u64) {
@@ -164,19 +244,22 @@ impl Probed {
             return;
         }
         track.last_hit = Some((cookie, stack_pointer));
+        track.set_own_work(now_ns, false);
         track.unwind_below(now_ns, stack_pointer);
+        let running_ns = now_ns.saturating_sub(track.preempted_ns);
 
         let mut has_cooled = false;
         for &(region, action) in point {
             let described = &mut self.catalog.regions[region as usize];
+            let origin = Origin::Probe(region);
             let is_static = matches!(action, Action::Start | Action::End);
             let open = track
                 .calls
                 .iter()
-                .rposition(|call| call.region == region || !is_static && !call.is_static);
+                .rposition(|call| call.origin == origin || !is_static && !call.is_static);
             let open =
                 open.filter(|&open| is_static || track.calls[open].stack_pointer == stack_pointer);
-            let own = open.filter(|&open| track.calls[open].region == region);
+            let own = open.filter(|&open| track.calls[open].origin == origin);
             match action {
                 Action::Enter { loops: true } if own.is_some() => {}
                 Action::Enter { .. } | Action::Start => {
@@ -187,8 +270,12 @@ impl Probed {
                         track.unwind_to(now_ns, abandoned);
                     }
                     if !described.is_throttled {
-                        let call = Call { region, stack_pointer, is_static, entered_ns: now_ns };
-                        track.enter(call, self.heat[region as usize].key, &described.name);
+                        let call =
+                            Call { origin, stack_pointer, is_static, entered_ns: running_ns };
+                        track.enter(now_ns, call, self.heat[region as usize].key, || {
+                            site(&described.name)
+                        });
+                        track.has_probed_calls = true;
                     }
                 }
                 Action::Leave(Some(condition)) if !condition.holds(flags) => {}
@@ -200,7 +287,7 @@ impl Probed {
                         continue;
                     };
                     let heat = &mut self.heat[region as usize];
-                    heat.total_ns += now_ns.saturating_sub(track.calls[own].entered_ns);
+                    heat.total_ns += running_ns.saturating_sub(track.calls[own].entered_ns);
                     heat.calls += 1;
                     track.leave(now_ns, own, heat.key);
                     if heat.calls > HOT_CALLS
@@ -222,12 +309,35 @@ impl Probed {
 }
 
 impl Track {
-    fn enter(&mut self, call: Call, key: u64, name: &str) {
-        self.engine.advance(call.entered_ns);
+    fn new(engine: Engine<Heap>, origin_ns: u64) -> Self {
+        Self {
+            engine,
+            origin_ns,
+            calls: Vec::new(),
+            has_probed_calls: false,
+            regions: Vec::new(),
+            in_own_work: false,
+            own_work_ended_ns: 0,
+            preempted_ns: 0,
+            last_hit: None,
+            steps: Vec::new(),
+        }
+    }
+
+    fn enter<'a>(&mut self, now_ns: u64, call: Call, key: u64, site: impl FnOnce() -> Site<'a>) {
+        // A second boundary at one instant would hide the gap before the first.
+        if now_ns != self.own_work_ended_ns {
+            self.engine.advance(now_ns);
+        }
         if !self.engine.try_enter(key) {
-            self.engine.enter(&site(name));
+            self.engine.enter(&site());
         }
         self.calls.push(call);
+        self.step(Sense::Boundary);
+    }
+
+    fn step(&mut self, sense: Sense) {
+        self.steps.push((self.engine.standing(), sense));
     }
 
     /// Ends the call at `depth`, after those that were left open inside it.
@@ -238,6 +348,7 @@ impl Track {
             self.engine.leave(Stop::Innermost);
         }
         self.calls.pop();
+        self.step(Sense::Boundary);
     }
 
     /// Ends the functions' calls whose stack pointer is below this one.
@@ -255,6 +366,7 @@ impl Track {
         if depth < self.calls.len() {
             self.engine.advance(now_ns);
             self.calls.drain(depth..).for_each(|_| self.engine.unwind());
+            self.step(Sense::Boundary);
         }
     }
 }

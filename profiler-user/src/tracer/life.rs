@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use ktau_common::message::{Notice, What};
-use ktau_common::task::{Handle, SlotId, task_trait};
+use ktau_common::task::{Handle, SlotId, option, task_trait};
 use ktau_core::event::Cause;
 
 use super::thread::{self, Followed};
 use super::{FIRST_INSPECTION, Process, Session, Tracer};
+use crate::ledger::trace::Note;
 use crate::ledger::{Entry, THREADS_NOT_RECORDED};
 
 /// After this many notices the supply of slots is checked, and other work gets a turn.
@@ -145,6 +146,11 @@ impl Tracer {
             self.kernel.unfollow(handle);
             return self.forget(handle);
         }
+        if self.is_traced(handle) {
+            let thread = self.threads[&handle].describe(&self.kernel);
+            let place = self.threads[&handle].place(&self.processes[&pid], &thread);
+            self.tell(pid, Entry::Trace(Note::Started(handle, place, Box::new(thread))));
+        }
         if let Some((parent, _)) = since {
             self.tell(pid, Entry::Inherited { child: handle, parent });
         }
@@ -163,6 +169,10 @@ impl Tracer {
         {
             watcher(pid);
         }
+    }
+
+    fn is_traced(&self, handle: Handle) -> bool {
+        self.kernel.task(handle).options.get() & option::TRACE != 0
     }
 
     fn on_exec(&mut self, handle: Handle, pid: u32, is_urgent: bool) {
@@ -201,6 +211,9 @@ impl Tracer {
             _ => {}
         }
         (thread.slot, thread.since, thread.arena) = (new, Some((time_ns, own_ns)), arena);
+        if let Some(arena) = thread.arena.clone().filter(|_| self.is_traced(handle)) {
+            self.tell(pid, Entry::Trace(Note::Enrolled(handle, arena)));
+        }
         self.drain_stream();
         self.tell(pid, Entry::Moved(handle, stretch));
         self.release_slot(pid, old);

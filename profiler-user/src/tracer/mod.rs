@@ -41,6 +41,8 @@ pub struct Settings {
     pub takes_clients: bool,
     /// If set, only this user's tasks are named as culprits.
     pub names_only_of: Option<u32>,
+    /// The rank of a process that has none of its own, or ended before that was read.
+    pub rank: Option<u32>,
 }
 
 /// Which tasks to begin following.
@@ -201,6 +203,23 @@ impl Tracer {
             .collect()
     }
 
+    /// How many living threads each session has.
+    pub fn thread_counts(&self) -> HashMap<SessionId, usize> {
+        let mut counts = HashMap::new();
+        for process in self.processes.values() {
+            *counts.entry(process.session).or_default() += process.threads.len();
+        }
+        counts
+    }
+
+    /// For a session whose command has ended.
+    pub fn survivors_warning(&self, id: SessionId) -> Option<String> {
+        let count = self.pids(id).len();
+        (count > 0).then(|| {
+            format!("{count} of the command's processes outlived it, and are profiled up to its end")
+        })
+    }
+
     /// A process is reaped a moment before its threads leave their CPUs for the last time.
     pub fn await_end_of(&mut self, pid: u32) {
         let deadline = Instant::now() + Duration::from_secs(1);
@@ -269,9 +288,9 @@ impl Tracer {
         }
         let stretch = followed.stretch(&self.kernel);
         let mut thread = followed.describe(&self.kernel);
-        thread.rank = process.rank;
-        // The main thread comes first even if it was adopted later.
-        let place = (process.serial, if thread.tid == thread.pid { 0 } else { followed.serial });
+        let settings = self.sessions.get(&process.session).map(|session| session.settings);
+        thread.rank = process.rank.or(settings.and_then(|settings| settings.rank));
+        let place = followed.place(process, &thread);
         Some(Sighting { handle, place, thread, stretch })
     }
 

@@ -8,6 +8,7 @@ use ktau_common::accounting::{Frames, Meter, Repair, Stay};
 use ktau_common::slot::{Level, Reading};
 use ktau_common::task::{Handle, SlotId, silence, task_trait};
 use ktau_core::profile::{Role, Thread};
+use ktau_core::roster::Place;
 use ktau_core::{Key, text};
 
 use crate::kernel::Kernel;
@@ -50,6 +51,11 @@ impl Meter for Closer {
 impl Followed {
     pub fn current_slot(&self, kernel: &Kernel) -> SlotId {
         if self.slot == 0 { kernel.task(self.handle).slot.get() } else { self.slot }
+    }
+
+    /// The main thread comes first even if it was adopted later.
+    pub(super) fn place(&self, process: &super::Process, described: &Thread) -> Place {
+        (process.serial, if described.tid == described.pid { 0 } else { self.serial })
     }
 
     /// When the current stretch began, and the thread's `own_ns` then.
@@ -108,10 +114,14 @@ impl Followed {
             .into_iter()
             .map(|(repair, name)| (name.to_owned(), task.frames.repairs(repair)));
         let inner_ids = (ids.inner_pid, ids.inner_tid);
+        let host_ids = [("Host PID", ids.host_pid), ("Host TID", ids.host_tid)]
+            .into_iter()
+            .filter(|_| kernel.control().namespace_level.get() > 0);
         Thread {
             pid: ids.pid,
             tid: ids.tid,
             inner_ids: (inner_ids != (ids.pid, ids.tid)).then_some(inner_ids),
+            metadata: host_ids.map(|(key, id)| (key.to_owned(), id.to_string())).collect(),
             parent_pid: task.parent_pid.get(),
             name,
             affinity: self.affinity.clone(),

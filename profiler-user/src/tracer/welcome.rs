@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use anyhow::{Context, Result, ensure};
 use ktau_common::protocol::Welcome;
 use ktau_common::task::Ids;
-use ktau_core::engine::LIMIT_BYTES;
+use ktau_core::trace::ring::{self, Ring};
 use rustix::fs::{FileType, MemfdFlags, SealFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
@@ -65,7 +65,7 @@ pub fn new_arena() -> io::Result<File> {
         "ktau",
         MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
     )?);
-    arena.set_len(LIMIT_BYTES as u64)?;
+    arena.set_len((ring::OFFSET + size_of::<Ring>()) as u64)?;
     rustix::fs::fcntl_add_seals(&arena, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
     Ok(arena)
 }

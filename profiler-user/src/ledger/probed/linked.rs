@@ -11,6 +11,7 @@ use std::sync::Arc;
 use ktau_core::engine::describe_node;
 use ktau_core::engine::site::flag;
 use ktau_core::trace::OwnedSite;
+use ktau_core::trace::ring::Sense;
 
 use super::{Call, Origin, Track};
 
@@ -85,8 +86,11 @@ impl Track {
     pub(super) fn set_own_work(&mut self, now_ns: u64, begins: bool) {
         if std::mem::replace(&mut self.in_own_work, begins) {
             self.engine.as_own_work(|engine| engine.advance(now_ns));
+            self.own_work_ended_ns = now_ns;
+            self.step(Sense::OwnWorkEnds);
         } else if begins {
             self.engine.advance(now_ns);
+            self.step(Sense::Boundary);
         }
     }
 }

@@ -1,0 +1,96 @@
+//! Makes up traces, for tests, fuzzers and benchmarks.
+
+use super::{Block, Chunk, OwnedSite, Record, Span, Stay, write_header};
+use crate::engine::Site;
+use crate::event::{Cause, Event, EventId};
+use crate::profile::{Profile, Run, Thread};
+use crate::{GroupSet, Key, Kind};
+
+/// The events of every sketch.
+pub const READ: EventId = 0;
+pub const BLOCKED: EventId = 1;
+pub const CYCLES: EventId = 2;
+/// The id of its one thread.
+pub const TID: u32 = 7;
+
+const CHUNK_BYTES: usize = 64 << 10;
+const PLACE: (u64, u64) = (1, 0);
+
+/// The trace of one thread, which begins at time 0.
+pub struct TraceSketch {
+    bytes: Vec<u8>,
+    chunk: Chunk,
+}
+
+impl TraceSketch {
+    /// The functions are numbered in the order of their `names`.
+    pub fn new(names: &[&str]) -> Self {
+        let mut sketch = Self { bytes: Vec::new(), chunk: Chunk::default() };
+        let _ = write_header(&mut sketch.bytes);
+        sketch.append(&run(false));
+        for (number, name) in (0..).zip(names) {
+            sketch.append(&Block::Function(number, OwnedSite::from(Site::named(name.as_bytes()))));
+        }
+        let kinds =
+            [(Kind::Syscall, "read"), (Kind::Blocked, "blocked"), (Kind::Counter, "cycles")];
+        for (number, (kind, name)) in (0..).zip(kinds) {
+            let key = Key::new(kind, 0).outermost_if(kind == Kind::Syscall);
+            let event =
+                Event::new(key, name, Cause::Unnamed).map(|event| Block::Event(number, event));
+            event.iter().for_each(|event| sketch.append(event));
+        }
+        let thread = Thread { pid: TID, tid: TID, name: "main".to_owned(), ..Thread::default() };
+        sketch.append(&Block::Thread(PLACE, Box::new(thread)));
+        sketch.append(&Block::Stretch(0, PLACE, None));
+        sketch
+    }
+
+    pub fn push(&mut self, record: Record) -> &mut Self {
+        self.chunk.push(record);
+        if self.chunk.bytes().len() >= CHUNK_BYTES {
+            self.flush();
+        }
+        self
+    }
+
+    pub fn enter(&mut self, function: u32, at_ns: u64) -> &mut Self {
+        self.push(Record::Enter(function, Some(at_ns)))
+    }
+
+    pub fn leave(&mut self, function: u32, at_ns: u64) -> &mut Self {
+        self.push(Record::Leave(function, Some(at_ns)))
+    }
+
+    /// A `read` that is blocked for all but `edge_ns` at each of its ends.
+    pub fn read(&mut self, start_ns: u64, end_ns: u64, edge_ns: u64) -> &mut Self {
+        let stay = |event, end_ns, time_ns, exclusive_ns| {
+            Record::Stay(Stay { event, end_ns, time_ns, exclusive_ns })
+        };
+        let (time_ns, blocked_ns) = (end_ns - start_ns, end_ns - start_ns - 2 * edge_ns);
+        self.push(stay(BLOCKED, end_ns - edge_ns, blocked_ns, blocked_ns));
+        self.push(stay(READ, end_ns, time_ns, 2 * edge_ns))
+    }
+
+    /// The file, once the thread has ended at `end_ns`.
+    pub fn finish(&mut self, end_ns: u64) -> Vec<u8> {
+        self.flush();
+        self.append(&Block::Stretch(0, PLACE, Some(Span { wall_ns: end_ns, ..Span::default() })));
+        self.append(&run(true));
+        std::mem::take(&mut self.bytes)
+    }
+
+    fn flush(&mut self) {
+        let chunk = std::mem::take(&mut self.chunk);
+        self.append(&Block::Records(0, chunk.bytes()));
+    }
+
+    fn append(&mut self, block: &Block) {
+        self.bytes.extend(block.encode());
+    }
+}
+
+fn run(finished: bool) -> Block<'static> {
+    let (id, counters) = ("sketch".to_owned(), vec!["cycles".to_owned()]);
+    let run = Run { id, finished, measured: GroupSet::ALL, counters, ..Run::default() };
+    Block::Run { overview: Box::new(Profile { run, ..Profile::default() }), ranks_elsewhere: false }
+}

@@ -1,0 +1,86 @@
+//! Perf counters. Each CPU has its own, and what they gain while a thread runs there is the thread's.
+//!
+//! So a thread is counted from its birth, and neither it nor the daemon keeps a descriptor for it.
+
+use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value};
+use aya_ebpf::btf_maps::PerfEventArray;
+use aya_ebpf::helpers::generated::bpf_perf_event_read_value;
+use aya_ebpf::macros::btf_map;
+use ktau_common::accounting::Repair;
+use ktau_common::key::{Key, Kind};
+use ktau_common::shared::checked;
+use ktau_common::task::{MAX_COUNTERS, option};
+
+use crate::kernel;
+use crate::maps::{self, config};
+use crate::thread::Thread;
+
+// The loader gives each of these one entry for each CPU, and no more.
+#[btf_map]
+static COUNTER_0: PerfEventArray = PerfEventArray::new();
+#[btf_map]
+static COUNTER_1: PerfEventArray = PerfEventArray::new();
+#[btf_map]
+static COUNTER_2: PerfEventArray = PerfEventArray::new();
+#[btf_map]
+static COUNTER_3: PerfEventArray = PerfEventArray::new();
+
+/// Gives the current thread what the counters have gained since they were last read for it.
+#[inline(always)]
+pub fn collect(thread: Thread) {
+    if config!(counters) != 0 && thread.has(option::COUNT) {
+        read_all(thread, thread.is_counting());
+    }
+}
+
+/// For a thread that is about to run on this CPU.
+#[inline(always)]
+pub fn restart(thread: Thread) {
+    if config!(counters) != 0 && thread.has(option::COUNT) {
+        read_all(thread, false);
+    }
+}
+
+#[inline(always)]
+fn read_all(thread: Thread, is_its_own: bool) {
+    let counters: [_; MAX_COUNTERS] = [&COUNTER_0, &COUNTER_1, &COUNTER_2, &COUNTER_3];
+    for (index, counter) in counters.into_iter().enumerate() {
+        if (index as u64) < config!(counters) {
+            gain(thread, index, value_plus_one(counter), is_its_own);
+        }
+    }
+}
+
+/// 0 if the counter cannot be read.
+#[inline(always)]
+fn value_plus_one(counter: &PerfEventArray) -> u64 {
+    let mut value = bpf_perf_event_value { counter: 0, enabled: 0, running: 0 };
+    let (map, size) = (core::ptr::from_ref(counter).cast_mut().cast(), size_of_val(&value) as u32);
+    // SAFETY: the pointers are to a perf event array and to a local of that size.
+    match unsafe { bpf_perf_event_read_value(map, BPF_F_CURRENT_CPU as u64, &raw mut value, size) }
+    {
+        0 => value.counter + 1,
+        _ => 0,
+    }
+}
+
+#[inline(never)]
+fn gain(thread: Thread, index: usize, now: u64, is_its_own: bool) {
+    let Some(last) = checked(&thread.0.counters_read, index) else { return };
+    let before = last.get();
+    last.set(now);
+    if now == 0 {
+        return thread.frames().count(Repair::CounterUnread);
+    }
+    if !is_its_own || before == 0 || now <= before {
+        return;
+    }
+    let key = Key::new(Kind::Counter, index as u32);
+    let Some(slot) = maps::slot(thread.0.slot.get()).filter(|slot| slot.count(key, now - before))
+    else {
+        return thread.frames().count(Repair::CounterUnread);
+    };
+    if thread.has(option::STREAM) {
+        thread.stream(key, kernel::now_ns(), [now - before, 0, slot.generation.get()]);
+    }
+}
