@@ -20,9 +20,6 @@ const BORROWED: &[&str] = &["setpriv", "strace", "unshare"];
 /// Makes an archive in `folder` that runs `suite` once with each of `batches` as its arguments.
 pub fn pack(folder: &Path, suite: &Path, batches: &[String]) -> Result<PathBuf> {
     let root = folder.join("root");
-    if root.exists() {
-        fs::remove_dir_all(&root)?;
-    }
     let mut programs = vec![(suite.to_owned(), PathBuf::from("ktau/e2e"))];
     programs
         .extend(BUILT.iter().map(|name| (paths::debug().join(name), Path::new("ktau").join(name))));
