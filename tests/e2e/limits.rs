@@ -78,7 +78,7 @@ fn a_name_past_the_limit_is_cut_and_counted() {
     let long = thread.functions.iter().find(|function| function.name.starts_with("xxx")).unwrap();
     assert!((4_000..4_200).contains(&long.name.len()), "{} bytes", long.name.len());
     assert_eq!((long.calls, long.open, long.total.getppids()), (1, false, 1));
-    assert!(!report.actual_losses().is_empty());
+    assert_eq!(report.losses["names_cut"], 1);
 }
 
 /// The memory of a process that is not a program's code, in KiB.

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 
-use ktau_tests::{AS_NOBODY, NOBODY, Process, lab, workload, wrapped};
+use ktau_tests::{AS_NOBODY, GROUPS, NOBODY, Process, Report, lab, workload, wrapped};
 
 #[test]
 fn counters_cannot_be_written() {
@@ -47,10 +47,20 @@ fn the_counters_that_a_process_can_read_are_not_those_of_another_user() {
 
 #[test]
 fn a_ruined_call_tree_harms_neither_ktaud_nor_other_processes() {
-    let report = lab!().launch(&workload("intruder", &["scribble", "200"])).report;
+    let session = lab!().ktaud(&[]).launch(&workload("intruder", &["scribble", "200"]));
+    session.process.finish().success();
+    let json = Process::run(&Report::command(&session.output)).success().stdout;
+    // A process can tell plausible lies about itself, so its rows need keep only the two sums.
+    let report: Report = serde_json::from_str(&json).unwrap();
+    for cost in report.threads.iter().map(|thread| &thread.total) {
+        let kernel_ns = cost.group("KERNEL").time_ns;
+        let parts = GROUPS[..9].iter().map(|group| cost.group(group).exclusive_ns);
+        assert_eq!((cost.user_ns.unwrap() + kernel_ns, parts.sum()), (cost.wall_ns, kernel_ns));
+        assert!(cost.wall_ns < 3_600_000_000_000, "it would swamp every other process");
+    }
     report.assert_work("honest", 1, 30);
     assert_eq!(report.threads.len(), 201);
-    assert!(!report.actual_losses().is_empty(), "damage is counted");
+    assert!(report.losses["client_records_damaged"] > 0);
 }
 
 #[test]
