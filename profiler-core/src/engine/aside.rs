@@ -86,7 +86,8 @@ impl<B: Backing> Engine<B> {
             let node = self.arena.at::<NodeRecord>(offset);
             let user_ns = std::mem::take(&mut node.user_ns);
             (node.calls, node.longest_gap_ns) = (0, 0);
-            self.arena.at::<NodeRecord>(aside).user_ns += user_ns;
+            let set_aside = &mut self.arena.at::<NodeRecord>(aside).user_ns;
+            *set_aside = set_aside.wrapping_add(user_ns);
         } else if head.is(Tag::Tally) && ![OWN_WORK, aside].contains(&head.owner) {
             let tally = self.arena.at::<TallyRecord>(offset);
             let (key, reading) = (Key(tally.entry.key as u32), std::mem::take(&mut tally.reading));
