@@ -139,6 +139,8 @@ impl KernelTask {
             tid: thread.seen_by_daemon(control),
             inner_pid: process.number(process.level()),
             inner_tid: thread.number(thread.level()),
+            host_pid: self.pid(),
+            host_tid: self.tid(),
         }
     }
 

@@ -56,7 +56,7 @@ pub fn sys_enter(context: BtfTracePointContext) -> i32 {
     let mut key = key_of(number, compat);
     let traits = traits_of(number, compat);
     if traits & syscall_trait::PROBE_TRAP != 0 {
-        thread.frames().syscall_enter_uncounted();
+        thread.frames().syscall_enter_uncounted(&thread);
         return 0;
     } else if traits & syscall_trait::SIGNAL_RETURN != 0 {
         (key, number) = (thread.frames().signal_return(), ANY_NUMBER);

@@ -32,7 +32,9 @@ pub const PLACED_LATE: &str = "probes_placed_late";
 /// Descriptors that the daemon needs for other things.
 const SPARE_DESCRIPTORS: u64 = 128;
 /// Each removal of a link waits for a grace period. Several can wait for the same one.
-const REMOVERS: usize = 32;
+const REMOVERS: usize = 8;
+/// Removing more links than this takes long enough to need a word of explanation.
+const MANY_LINKS: usize = 32;
 
 /// A process, with the time of its start in case its pid is reused. `None` is every process.
 type Scope = Option<(u32, u64)>;
@@ -77,6 +79,18 @@ pub struct Probing {
 
 /// The placed probes. Dropping them takes a while.
 pub struct Placed(Vec<OwnedFd>);
+
+impl Placed {
+    pub fn remove(self) {
+        if self.0.len() > MANY_LINKS {
+            crate::say!(
+                "the profile is complete. The kernel now removes the probes in {} steps, which can \
+                 take a tenth of a second each",
+                self.0.len()
+            );
+        }
+    }
+}
 
 fn plugin_folders(command: &[OsString]) -> impl Iterator<Item = PathBuf> {
     let listed = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();

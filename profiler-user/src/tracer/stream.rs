@@ -26,9 +26,8 @@ impl Tracer {
                 session = task.session.get();
             }
             if is_new && let Some(session) = self.sessions.get(&session) {
-                let (handle, ids, started_ns) =
-                    (record.handle, task.ids.get(), task.started_ns.get());
-                let _ = session.ledger.send(Entry::Streaming { handle, ids, started_ns });
+                let (handle, started_ns) = (record.handle, task.started_ns.get());
+                let _ = session.ledger.send(Entry::Streaming { handle, started_ns });
             }
             records.push(record);
         }

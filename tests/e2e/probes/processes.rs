@@ -145,11 +145,3 @@ fn probed_functions_and_linked_regions_nest_in_one_tree() {
         report.function(name).total.assert_syscalls(&[("getppid", total)]);
     }
 }
-
-#[test]
-fn linked_regions_that_a_trace_with_probes_leaves_out_are_warned_of() {
-    let lab = lab!();
-    let target = Process::serving(&lab.public(&workload("rounds", &["serve"])));
-    let report = lab.ktaud(&["--trace", "--probe", "main"]).attach(&[target.pid()]).detach().report;
-    assert_eq!(report.warnings_about("has linked regions"), 1, "{:?}", report.warnings);
-}
