@@ -5,6 +5,7 @@
 
 pub mod child;
 pub mod live;
+pub mod manual;
 pub mod options;
 pub mod service;
 pub mod signals;

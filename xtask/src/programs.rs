@@ -7,8 +7,8 @@ use anyhow::Result;
 use crate::paths;
 use crate::process::{Run, cargo, step};
 
-/// The packages that give `ktaud`, `ktau` and `libktau`, as arguments for cargo.
-pub const PRODUCT: &str = "-p ktaud -p ktau-cli -p ktau";
+/// The packages that give `ktaud`, `ktau`, `libktau` and `libktau_mpi`, as arguments for cargo.
+pub const PRODUCT: &str = "-p ktaud -p ktau-cli -p ktau -p ktau-mpi";
 
 /// For tasks whose figures mean something only in an optimised build.
 #[derive(clap::Args)]
@@ -19,6 +19,8 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub const DEBUG: Self = Self { debug: true };
+
     /// Runs `cargo build` with `selection`, and returns the folder that has the results.
     pub fn build(&self, selection: &str) -> Result<PathBuf> {
         let (flag, folder) = if self.debug { ("", "debug") } else { ("--release", "release") };
