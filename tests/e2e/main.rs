@@ -5,6 +5,7 @@ mod attach;
 mod cluster;
 mod command_line;
 mod counters;
+mod docs;
 mod durability;
 mod endings;
 mod family;
