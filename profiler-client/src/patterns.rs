@@ -80,8 +80,11 @@ impl Selection {
     /// Adds the lists of a select file, and returns the first thing that is wrong with it.
     pub fn add_select_file(&mut self, text: &[u8]) -> Option<String> {
         let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
+        let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
         let (mut section, mut fault): (Option<&[u8]>, _) = (None, None);
-        for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii)) {
+        for (number, line) in
+            (1..).zip(text.split(|&byte| byte == line_end).map(<[u8]>::trim_ascii))
+        {
             let mut complain = |why: &str| _ = fault.get_or_insert(format!("line {number} {why}"));
             match section {
                 _ if line.is_empty() || line.starts_with(b"#") => {}
@@ -103,7 +106,9 @@ impl Selection {
                 }
             }
         }
-        fault.or_else(|| section.map(|_| "its last list has no END line".to_owned()))
+        let unended = section.map(|_| "its last list has no END line");
+        let empty = text.trim_ascii().is_empty().then_some("it is empty, and leaves nothing out");
+        fault.or(unended.or(empty).map(str::to_owned))
     }
 
     fn list(&mut self, section: &[u8]) -> Option<(&mut Vec<Pattern>, u8)> {
@@ -133,7 +138,11 @@ mod tests {
     fn a_select_file_may_come_from_any_editor() {
         let file = "# comment\nBEGIN_EXCLUDE_LIST\n  \"#sort(int *)\"\t\nf?\nEND_EXCLUDE_LIST\n\n\
                     BEGIN_FILE_EXCLUDE_LIST\n*.h\nEND_FILE_EXCLUDE_LIST";
-        for text in [file.to_owned(), format!("\u{feff}{}\r\n", file.replace('\n', "\r\n"))] {
+        for text in [
+            file.to_owned(),
+            file.replace('\n', "\r"),
+            format!("\u{feff}{}\r\n", file.replace('\n', "\r\n")),
+        ] {
             let mut selection = Selection::default();
             assert_eq!(selection.add_select_file(text.as_bytes()), None);
             let admits = |name: &str, file: &str| {
@@ -149,6 +158,7 @@ mod tests {
         let fault = |text: &str| Selection::default().add_select_file(text.as_bytes());
         assert!(fault("\nmain\n").is_some_and(|fault| fault.starts_with("line 2 ")));
         assert!(fault("BEGIN_EXCLUDE_LIST\nmain\n").is_some_and(|fault| fault.contains("END")));
+        assert!(fault(" \n").is_some_and(|fault| fault.contains("empty")));
         assert!(fault("BEGIN_LOOPS\nEND_LOOPS").is_some_and(|fault| fault.contains("not known")));
     }
 }

@@ -14,6 +14,6 @@ fn a_program_keeps_no_trace_of_the_library() {
 
     let program = std::fs::read(format!("{target}/debug/examples/demo")).unwrap();
     let holds = |text: &str| program.windows(text.len()).any(|bytes| bytes == text.as_bytes());
-    assert!(holds("round_trip"), "the program's own symbols are there");
+    assert!(holds("touch_memory"), "the program's own symbols are there");
     assert!(!holds("ktau"), "no symbol, section or text of the library is");
 }
