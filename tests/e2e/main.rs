@@ -4,6 +4,7 @@
 mod attach;
 mod cluster;
 mod command_line;
+mod compatibility;
 mod counters;
 mod docs;
 mod durability;
