@@ -10,9 +10,14 @@ const LONGEST_NS: u64 = ((ROW_LEN as u64) << (ROWS - 1)) - 1;
 /// The bucket of a duration.
 #[inline(always)]
 pub fn bucket_of(duration_ns: u64) -> usize {
-    let duration_ns = duration_ns.min(LONGEST_NS);
-    let shift = (duration_ns | ROW_LEN as u64).ilog2() - ROW_LEN.ilog2();
-    shift as usize * ROW_LEN + (duration_ns >> shift) as usize
+    if duration_ns.wrapping_sub(ROW_LEN as u64) > LONGEST_NS - ROW_LEN as u64 {
+        std::hint::cold_path();
+        return duration_ns.min((ROWS * ROW_LEN - 1) as u64) as usize;
+    }
+    // A float's exponent and first four bits are the row and the column. Counting leading zeros
+    // instead takes microcode on some processors.
+    let top_bits = |ns: u64| ((ns as i64 as f64).to_bits() >> 48) as usize;
+    top_bits(duration_ns) - (top_bits(ROW_LEN as u64) - ROW_LEN)
 }
 
 /// The shortest and the longest duration in a bucket.

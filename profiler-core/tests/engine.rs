@@ -46,6 +46,7 @@ fn program() -> impl Strategy<Value = Vec<(u64, Step)>> {
 struct Row {
     calls: u64,
     open: bool,
+    finished: u64,
     total: Cost,
     own: Cost,
     /// The wall and kernel times of the slowest calls.
@@ -80,6 +81,7 @@ impl Model {
         let Some(depth) = depth else { return self.strays += 1 };
         self.unwound += (self.stack.len() - depth - 1) as u64;
         for (name, cost) in self.stack.drain(depth..).rev() {
+            self.rows.get_mut(name).unwrap().finished += 1;
             let slowest = &mut self.rows.get_mut(name).unwrap().slowest;
             slowest.push((cost.wall_ns(), cost.kernel_ns()));
             slowest.sort_by_key(|&(wall_ns, _)| std::cmp::Reverse(wall_ns));
@@ -168,6 +170,7 @@ fn rows(tree: &CallTree) -> BTreeMap<String, Row> {
             Row {
                 calls: row.calls,
                 open: row.open,
+                finished: function.durations.count(),
                 total: measured(row.total),
                 own: measured(row.own),
                 slowest,

@@ -6,6 +6,8 @@ use std::time::Instant;
 const BATCHES: usize = 101;
 const CALLS: u32 = 10_000;
 
+type Batch = fn() -> f64;
+
 #[inline(never)]
 fn empty() {
     black_box(());
@@ -39,7 +41,7 @@ fn batch_ns(operation: impl Fn()) -> f64 {
 fn main() {
     #[cfg(feature = "tracy")]
     let _client = tracy_client::Client::start();
-    let batches: &[(&str, fn() -> f64)] = &[
+    let batches: &[(&str, Batch)] = &[
         ("empty", || batch_ns(empty)),
         ("cycles", || batch_ns(cycles)),
         ("scope", || batch_ns(scope)),
