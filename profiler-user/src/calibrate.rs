@@ -16,19 +16,19 @@ use ktau_core::profile::Run;
 use ktau_core::{Group, Kind};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use crate::child::Child;
 use crate::kernel::arch;
 use crate::kernel::uprobe::{Breakpoint, ProbeProgram};
 use crate::ledger::Ledger;
 use crate::probes;
 use crate::tracer::{Settings, Targets, Tracer};
 use ktau_common::task::option;
+use ktau_launch::child::Child;
 
 const SYSCALLS: u64 = 4000;
 const FAULTS: u64 = 1000;
 const TRAPS: u64 = 1000;
 const BOUNDARIES: u64 = 4000;
-/// Untraced work is timed in parts, and the middle one taken, so that a preemption does not count.
+/// Untraced work is timed in parts, and the fastest taken: noise only ever adds time.
 const PARTS: u64 = 5;
 const PAGE: usize = 4096;
 
@@ -41,8 +41,8 @@ pub struct Untraced {
 impl Untraced {
     pub fn measure() -> Self {
         Self {
-            syscall_ps: median_ps(SYSCALLS, make_syscalls),
-            fault_ps: median_ps(FAULTS, make_faults),
+            syscall_ps: fastest_ps(SYSCALLS, make_syscalls),
+            fault_ps: fastest_ps(FAULTS, make_faults),
         }
     }
 }
@@ -86,6 +86,10 @@ pub fn trap_ps(tracer: &mut Tracer, program: &ProbeProgram) -> Result<u64> {
     Ok(measured?.1)
 }
 
+pub fn warning(error: &anyhow::Error) -> String {
+    format!("the estimates are unknown, since calibration failed: {error:#}")
+}
+
 /// The picoseconds of one event of `work` in a traced child, and how many of them look like user
 /// time. `work` must be async-signal-safe.
 fn traced(
@@ -125,14 +129,13 @@ fn traced(
     Ok((hooked_ns * 1000 / count + unseen_ps, unseen_ps))
 }
 
-fn median_ps(count: u64, mut work: impl FnMut(u64)) -> u64 {
-    let mut parts = [0; PARTS as usize].map(|_| {
+fn fastest_ps(count: u64, mut work: impl FnMut(u64)) -> u64 {
+    let parts = (0..PARTS).map(|_| {
         let started = Instant::now();
         work(count / PARTS);
         started.elapsed().as_nanos() as u64 * 1000 * PARTS / count
     });
-    parts.sort_unstable();
-    parts[parts.len() / 2]
+    parts.min().unwrap_or(0)
 }
 
 fn make_syscalls(count: u64) {
@@ -165,7 +168,7 @@ fn boundary_ps() -> Option<u64> {
     let (mut engine, mut clock) =
         (Engine::new(Heap::default(), 0)?, Clock::new(Source::detect(), 0));
     let site = Site::named(b"calibration");
-    Some(median_ps(BOUNDARIES, |count| {
+    Some(fastest_ps(BOUNDARIES, |count| {
         for _ in 0..count / 2 {
             engine.advance(clock.now_ns());
             if !engine.try_enter(site.key) {
