@@ -115,7 +115,7 @@ void ktau_set_enabled(int enabled);
 void ktau_reset(void);
 /* Records in memory if nobody else is profiling, and keeps ended threads for snapshots. Allocates. */
 void ktau_collect(void);
-/* Writes the profile so far, in a process that records for itself. 0, or -1. Allocates. */
+/* Writes the profile so far, or asks ktaud to. 0, or -1. Allocates. */
 int ktau_dump(void);
 /* Sets the N of the process's own profile.N.C.T, where the environment gives no rank. */
 void ktau_set_node(int node);

@@ -115,8 +115,8 @@ pub(crate) fn resets() -> u32 {
 ///
 /// # Errors
 ///
-/// If the files cannot be written, or the process does not record for itself. Under ktaud, it is
-/// ktaud that writes snapshots: now and then, and on `SIGUSR1`.
+/// If the files cannot be written, or the process is not recording. Under ktaud this only asks
+/// for a snapshot, which ktaud writes a moment later.
 ///
 /// ```no_run
 /// ktau::collect();
@@ -124,8 +124,13 @@ pub(crate) fn resets() -> u32 {
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn dump() -> io::Result<()> {
+    if !cfg!(feature = "disabled") && beacon::ticket().is_from_daemon() && !process::is_sandboxed()
+    {
+        crate::sys::mark(ktau_common::protocol::Op::Dump, 0);
+        return Ok(());
+    }
     if cfg!(feature = "disabled") || beacon::ticket().token() != Ticket::LOCAL.token() {
-        return Err(io::Error::new(io::ErrorKind::Unsupported, "ktau is not recording for itself"));
+        return Err(io::Error::new(io::ErrorKind::Unsupported, "ktau is not recording"));
     }
     thread::quietly(local::dump)
 }

@@ -22,6 +22,8 @@ pub enum What {
     Request,
     /// It came under a seccomp filter that the client cannot trust.
     Sandboxed,
+    /// Its client has asked for a snapshot.
+    Dump,
     /// It has mapped a file's code.
     MappedCode,
     /// `handle` is a new culprit id. `values` are its name, in two words, and `uid << 32 | pid`.

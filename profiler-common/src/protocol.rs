@@ -111,6 +111,8 @@ pub enum Op {
     End = 4,
     /// Bring the perf counters in the slot up to date.
     Count = 5,
+    /// The program would like a snapshot to be written.
+    Dump = 6,
     /// The operand is the node of its call tree that the client has moved to.
     Stand = 12,
     /// With an operand of 1, a slow path begins that needs no daemon. With 0, it ends.

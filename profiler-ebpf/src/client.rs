@@ -25,6 +25,9 @@ pub fn obey(thread: Thread, registers: Registers, number: u32) -> bool {
     counters::collect(thread);
     if is(Op::Uncounted) || is(Op::Count) {
         thread.frames().syscall_enter_uncounted(&thread);
+    } else if is(Op::Dump) {
+        thread.frames().syscall_enter_uncounted(&thread);
+        notify(&notice(What::Dump, task, 0, [0; 3]), true);
     } else if is(Op::Stand) || is(Op::Detour) {
         thread.frames().syscall_enter_uncounted(&thread);
         probe::check_calls(thread);

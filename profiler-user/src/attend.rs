@@ -43,6 +43,7 @@ impl Attendant {
     pub fn attend(&mut self, tracer: &mut Tracer) {
         tracer.pump();
         let more_callers = tracer.answer_door();
+        tracer.grant_dumps();
         let inspection = tracer.inspect_due();
         let tick = Instant::now()
             + if more_callers || tracer.has_backlog() { Duration::ZERO } else { TICK };

@@ -125,3 +125,15 @@ fn a_full_disk_is_an_error_that_spares_the_last_snapshot() {
     run.ktaud.assert_mentions(&["no space left", &run.output.display().to_string()]);
     run.report.assert_work("round", 1, 10);
 }
+
+#[test]
+fn a_program_can_ask_for_a_snapshot() {
+    let lab = lab!();
+    let mut session = lab.ktaud(&["--interval", "1000s"]).launch(&workload("dumping", &[]));
+    let snapshot = session.await_snapshot(|report| !report.threads_with("open").is_empty());
+    assert!(snapshot.function("open").open);
+    assert_eq!(snapshot.function("open").total.getppids(), 7);
+    session.process.send("go");
+    let run = session.finish().success();
+    assert_eq!(run.report.function("open").total.routine("SYSCALL", "getpid").calls, 0);
+}

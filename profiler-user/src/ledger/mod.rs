@@ -82,6 +82,8 @@ pub enum Occasion {
 
 pub struct Snapshot {
     pub occasion: Occasion,
+    /// Lets the tracer count the snapshots that are waiting.
+    pub _unread: Arc<()>,
     pub live: Vec<Sighting>,
     pub duration_ns: u64,
     pub steal_ns: Option<u64>,

@@ -96,6 +96,7 @@ impl Tracer {
             (What::Executed, Some(pid)) => self.on_exec(handle, pid, values[0] != 0),
             (What::Moved, Some(pid)) => self.on_move(handle, pid, time_ns, values),
             (What::MappedCode, Some(pid)) => self.on_new_code(pid),
+            (What::Dump, Some(pid)) => self.on_dump(pid),
             (What::Request, _) => self.on_request(handle, values),
             (What::Sandboxed, Some(pid)) => self.on_sandboxed(pid),
         }

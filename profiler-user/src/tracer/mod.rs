@@ -5,6 +5,7 @@
 
 mod clients;
 mod door;
+mod dumps;
 mod life;
 mod stream;
 mod thread;
@@ -61,12 +62,13 @@ struct Session {
     ledger: Sender<Entry>,
     /// Has a reference for each batch of the stream that the ledger has yet to read.
     unread: Arc<()>,
+    dumps: dumps::Dumps,
     /// Is told the pid of each process that has new code.
     code_watcher: Option<Box<dyn Fn(u32)>>,
     started_ns: u64,
     /// The machine's counters when it began.
     steal_before_ns: Option<u64>,
-    losses_before: [u64; 3],
+    losses_before: [u64; 4],
 }
 
 struct Process {
@@ -142,6 +144,7 @@ impl Tracer {
             token: Token::new()?,
             ledger,
             unread: Arc::new(()),
+            dumps: dumps::Dumps::default(),
             code_watcher: None,
             started_ns: self.kernel.now_ns(),
             steal_before_ns: steal_ns(),
@@ -243,6 +246,7 @@ impl Tracer {
         };
         let snapshot = Snapshot {
             occasion,
+            _unread: Arc::clone(&session.dumps.unread),
             live: handles.filter_map(|&handle| self.sighting(handle)).collect(),
             duration_ns: self.kernel.now_ns().saturating_sub(session.started_ns),
             steal_ns: steal_ns()
@@ -294,12 +298,13 @@ impl Tracer {
         Some(Sighting { handle, place, thread, stretch })
     }
 
-    fn machine_losses(&self) -> [(&'static str, u64); 3] {
+    fn machine_losses(&self) -> [(&'static str, u64); 4] {
         let control = self.kernel.control();
         [
             ("program_runs_missed", hooks::missed_runs(&self.kernel.programs)),
             ("notices_lost", control.notices_lost.get()),
             ("threads_not_followed", control.threads_not_followed.get()),
+            ("cpus_without_fault_hooks", self.kernel.coverage.late_cpus()),
         ]
     }
 
