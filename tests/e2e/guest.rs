@@ -60,7 +60,7 @@ fn a_clock_that_takes_a_system_call_is_not_billed() {
 
 #[test]
 #[ignore = "runs in the guests of `cargo xtask test --all`"]
-fn a_cpu_may_come_online_during_a_run() {
+fn a_cpu_that_comes_online_counts_system_calls_and_is_reported_to_miss_faults() {
     let lab = lab!();
     let offline = Setting::change("/sys/devices/system/cpu/cpu1/online", "0");
     let mut session = lab.ktaud(&[]).launch(&workload("groups", &["on_second_cpu"]));
@@ -68,7 +68,7 @@ fn a_cpu_may_come_online_during_a_run() {
     drop(offline);
     let report = session.finish().success().report;
     report.assert_work("syscalls", 1, 1000);
-    assert_eq!(report.function("faults").total.group("EXCEPT").calls, 256);
+    assert_eq!(report.losses["cpus_without_fault_hooks"], 1);
 }
 
 #[test]

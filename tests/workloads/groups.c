@@ -43,12 +43,10 @@ static void all(void) {
 
 // Waits for the end of the input, by when the test has brought that CPU online.
 static void on_second_cpu(void) {
-    fault_pages("warm-up", 1);
     say("ready");
     await_line();
     pin_to(1);
     WORK("syscalls", 1000);
-    fault_pages("faults", 256);
 }
 
 MAIN(MODE(all), MODE(on_second_cpu))

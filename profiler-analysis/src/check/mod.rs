@@ -170,7 +170,9 @@ impl Subject<'_> {
                 "syscalls_without_entry" | "syscalls_without_exit" => {
                     hits(&[Group::Syscall, Group::Signal, Group::Socket, Group::Tcp, Group::Icmp])
                 }
-                "faults_without_start" | "faults_without_end" => hits(&[Group::Except]),
+                "faults_without_start" | "faults_without_end" | "cpus_without_fault_hooks" => {
+                    hits(&[Group::Except])
+                }
                 "irqs_unpaired" => hits(&[Group::Irq]),
                 "softirqs_unpaired" => hits(&[Group::Bh, Group::Tcp, Group::Icmp]),
                 "switches_unpaired" => hits(&[Group::Sched]),

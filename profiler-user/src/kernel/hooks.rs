@@ -28,6 +28,17 @@ pub struct Coverage {
     pub measured: GroupSet,
     /// A sentence for each set of groups that is not measured.
     pub gaps: Vec<String>,
+    /// The CPUs that have the page-fault events, which cannot be opened on one that is offline.
+    fault_cpus: Vec<u32>,
+}
+
+impl Coverage {
+    /// How many CPUs have come online since, and take page faults that are not counted.
+    pub fn late_cpus(&self) -> u64 {
+        let online = aya::util::online_cpus().unwrap_or_default();
+        let late = online.iter().filter(|cpu| !self.fault_cpus.contains(cpu));
+        if self.measured.contains(Group::Except) { late.count() as u64 } else { 0 }
+    }
 }
 
 struct Attacher<'a> {
@@ -43,7 +54,7 @@ pub fn attach(programs: &mut Ebpf, btf: &Btf) -> Result<Coverage> {
         programs,
         btf,
         touched: Vec::new(),
-        coverage: Coverage { measured: GroupSet::ALL, gaps: Vec::new() },
+        coverage: Coverage { measured: GroupSet::ALL, gaps: Vec::new(), fault_cpus: Vec::new() },
     };
     attacher
         .tracepoints(&ESSENTIAL)
@@ -160,6 +171,7 @@ impl Attacher<'_> {
                     .with_context(|| format!("the perf event {hook} cannot be opened"))?;
             }
         }
+        self.coverage.fault_cpus = cpus;
         Ok(())
     }
 }

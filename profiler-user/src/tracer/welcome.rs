@@ -28,7 +28,13 @@ impl Line {
         };
         let process =
             open(ids.tid, PIDFD_THREAD).or_else(|_| open(ids.pid, PidfdFlags::empty()))?;
-        let socket = pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
+        let socket = pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty());
+        ensure!(
+            !matches!(socket, Err(rustix::io::Errno::SRCH)),
+            "before Linux 6.9, ktaud cannot reach it once the main thread has exited. Enter a \
+             region before that, or keep the main thread waiting"
+        );
+        let socket = socket
             .context("cannot take its socket, which needs CAP_SYS_PTRACE and kernel.yama.ptrace_scope below 3")?;
         let found = rustix::fs::fstat(&socket)?;
         let is_same =
