@@ -48,9 +48,10 @@ const SHARED_TESTS: &[&str] = &[
     "security::a_setuid",
 ];
 
-/// Any trouble in the kernel ends the guest. Mitigations would only slow the emulator down.
-const KERNEL_ARGUMENTS: &str =
-    "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 mitigations=off ktau_test_guest";
+/// Any trouble in the kernel ends the guest. Mitigations would only slow the emulator down, and the
+/// check of the timer at boot can fail on a busy machine.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 \
+    mitigations=off no_timer_check ktau_test_guest";
 
 /// A guest that prints nothing for this long has hung.
 const SILENCE: Duration = Duration::from_secs(300);
