@@ -44,8 +44,11 @@ pub fn run(options: &Options) -> Result<()> {
     let filters = &options.filters;
     setup::install(&needs::TESTS)?;
     postgres::unpack()?;
-    let packages =
-        if wanted(Part::Unit) { "--workspace".into() } else { format!("{PRODUCT} -p ktau-tests -p ktau-tracing") };
+    let packages = if wanted(Part::Unit) {
+        "--workspace".into()
+    } else {
+        format!("{PRODUCT} -p ktau-tests -p ktau-tracing")
+    };
     let suite = step("build", || build(&packages))?;
 
     let mut outcomes = Vec::new();
