@@ -139,8 +139,20 @@ fn a_failed_exec_changes_nothing() {
 fn the_main_thread_may_exit_first() {
     for report in lab!().launch_and_attach(&family("leader_exits_first")) {
         report.assert_work("leader", 1, 7);
-        report.assert_work("survivor", 1, 30);
+        if has_thread_pidfds() {
+            report.assert_work("survivor", 1, 30);
+        } else {
+            assert_eq!(report.sum(|thread| thread.total.getppids()), 37);
+            assert_eq!(report.losses["threads_not_recorded"], 1);
+            assert_eq!(report.warnings_about("once the main thread has exited"), 1);
+        }
     }
+}
+
+/// Without them, before Linux 6.9, ktaud reaches a process's descriptors through its main thread.
+fn has_thread_pidfds() -> bool {
+    use rustix::process::{PidfdFlags, getpid, pidfd_open};
+    pidfd_open(getpid(), PidfdFlags::from_bits_retain(libc::O_EXCL as u32)).is_ok()
 }
 
 #[test]
