@@ -68,6 +68,16 @@ unsafe impl aya::Pod for PlainConfig {}
 
 impl Kernel {
     pub fn load(needs: &Needs) -> Result<Self> {
+        let kernel = Self::load_with_btf(needs);
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it only returns free memory, of which the parsed BTF has left megabytes.
+        unsafe {
+            libc::malloc_trim(0)
+        };
+        kernel
+    }
+
+    fn load_with_btf(needs: &Needs) -> Result<Self> {
         let btf_bytes = std::fs::read(host::BTF_PATH).context(host::BTF_PATH)?;
         let config = config::describe(&btf_bytes, needs.cgroup.is_some())?;
         let config = PlainConfig(Config { counters: needs.counters.len() as u64, ..config });

@@ -262,10 +262,7 @@ impl Ledger {
         let threads = self.finished.threads(live, self.ranks_elsewhere);
         let Findings { mut losses, warnings } = self.findings.clone();
         roster::add_counts(&mut losses, snapshot.losses);
-        roster::add_counts(
-            &mut losses,
-            self.probed.iter().flat_map(Probed::losses),
-        );
+        roster::add_counts(&mut losses, self.probed.iter().flat_map(Probed::losses));
         roster::add_counts(&mut losses, [(THREADS_FOLDED, self.finished.folded())]);
         threads.iter().for_each(|thread| roster::add_counts(&mut losses, thread.losses.clone()));
         Profile {

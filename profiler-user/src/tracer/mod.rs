@@ -219,7 +219,9 @@ impl Tracer {
     pub fn survivors_warning(&self, id: SessionId) -> Option<String> {
         let count = self.pids(id).len();
         (count > 0).then(|| {
-            format!("{count} of the command's processes outlived it, and are profiled up to its end")
+            format!(
+                "{count} of the command's processes outlived it, and are profiled up to its end"
+            )
         })
     }
 
