@@ -1,5 +1,5 @@
-// Timing for the benchmark's workloads. Each figure is the median of many short batches, taken in
-// turn with the others, so that a preemption or a change of clock speed favours none.
+// Timing for the benchmark's workloads. Each figure is the lower quartile of many short batches,
+// taken in turn with the others, so that a preemption or a change of clock speed favours none.
 
 #include <x86intrin.h>
 
@@ -18,9 +18,9 @@ static inline int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static inline void say_median(const char *name, double *values, size_t count) {
+static inline void say_quartile(const char *name, double *values, size_t count) {
     qsort(values, count, sizeof *values, ascending);
-    say("%s %.3f", name, values[count / 2]);
+    say("%s %.3f", name, values[count / 4]);
 }
 
 // Prints each name with the nanoseconds of one of its operations.
@@ -32,7 +32,7 @@ static inline void time_in_turn(struct timed *all, size_t count) {
             one->ns[batch] = (double)(clock_ns(CLOCK_MONOTONIC) - start) / one->count;
         }
     }
-    for (struct timed *one = all; one < all + count; one++) say_median(one->name, one->ns, BATCHES);
+    for (struct timed *one = all; one < all + count; one++) say_quartile(one->name, one->ns, BATCHES);
 }
 
 #define TIMED(function, count) {#function, function##_batch, count, {0}}

@@ -77,9 +77,9 @@ static void after_syscall(void) {
         SAMPLE(quiet, (getppid(), scope()), KTAU_SCOPE("quiet"));
         SAMPLE(noisy, getppid(), KTAU_SCOPE("noisy"));
     }
-    say_median("nothing", nothing, BATCHES);
-    say_median("quiet", quiet, BATCHES);
-    say_median("noisy", noisy, BATCHES);
+    say_quartile("nothing", nothing, BATCHES);
+    say_quartile("quiet", quiet, BATCHES);
+    say_quartile("noisy", noisy, BATCHES);
 }
 
 MAIN(MODE(plain), MODE(threads), MODE(after_syscall))

@@ -54,6 +54,6 @@ fn main() {
     }
     for (figures, (name, _)) in figures.iter_mut().zip(batches) {
         figures.sort_by(f64::total_cmp);
-        println!("{name} {:.3}", figures[BATCHES / 2]);
+        println!("{name} {:.3}", figures[BATCHES / 4]);
     }
 }

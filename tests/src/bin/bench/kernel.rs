@@ -48,13 +48,15 @@ pub fn measure(lab: &Lab, table: &mut Table) {
     let floor = Figures::of(&all);
     drop(links);
 
-    let run = lab.launch(&all);
-    assert_eq!(
-        run.report.sum(|thread| thread.total.getppids()),
-        101 * 1000,
-        "every call is recorded"
-    );
-    let traced = Figures::parse(&run.ktaud.stdout);
+    let traced = Figures::best(|| {
+        let run = lab.launch(&all);
+        assert_eq!(
+            run.report.sum(|thread| thread.total.getppids()),
+            101 * 1000,
+            "every call is recorded"
+        );
+        Figures::parse(&run.ktaud.stdout)
+    });
     let bystander = Process::serving(&shell("echo ready; read line"));
     let session = lab.ktaud(&[]).attach(&[bystander.pid()]);
     let untraced = Figures::of(&all);
@@ -126,12 +128,11 @@ pub fn measure_probes(lab: &Lab, table: &mut Table) {
     let floor_ns = Figures::of(&command)["probed_call"];
     drop(link);
 
-    let run = lab.ktaud(&["--probe", "probed"]).launch(&command).finish().success();
-    assert_eq!(run.report.function("probed").calls, 101 * 200, "every call is recorded");
+    let probed = Figures::best(|| {
+        let run = lab.ktaud(&["--probe", "probed"]).launch(&command).finish().success();
+        assert_eq!(run.report.function("probed").calls, 101 * 200, "every call is recorded");
+        Figures::parse(&run.ktaud.stdout)
+    });
     table.note("A call with two empty uprobes, in ns", floor_ns);
-    table.goal(
-        "A probed call / with empty uprobes",
-        Figures::parse(&run.ktaud.stdout)["probed_call"] / floor_ns,
-        1.25,
-    );
+    table.goal("A probed call / with empty uprobes", probed["probed_call"] / floor_ns, 1.25);
 }

@@ -1,6 +1,6 @@
 //! Measures ktau, its floors and its peers in turn, and prints ratios with their spread.
 //!
-//! Each round takes every figure once, and a ratio is always of two figures of one round.
+//! A ratio is always of two figures of one round.
 
 mod empty;
 mod kernel;
@@ -16,6 +16,9 @@ use clap::{Parser, ValueEnum};
 use ktau_tests::{Lab, Process};
 
 use crate::table::Table;
+
+/// How often each figure is taken in a round.
+const RUNS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
@@ -50,8 +53,18 @@ impl Figures {
         Self(output.lines().filter_map(figure).collect())
     }
 
+    /// The lowest of each figure in a few runs. Other guests of a virtual machine's host slow
+    /// whole runs down, and never speed one up.
+    pub fn best(mut run: impl FnMut() -> Self) -> Self {
+        let mut best = run();
+        for (name, value) in (1..RUNS).flat_map(|_| run().0) {
+            best.0.entry(name).and_modify(|known| *known = known.min(value));
+        }
+        best
+    }
+
     pub fn of(command: &Command) -> Self {
-        Self::parse(&Process::run(command).success().stdout)
+        Self::best(|| Self::parse(&Process::run(command).success().stdout))
     }
 }
 

@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 
 use ktau_tests::{Lab, Process, Redis, built, shell, workload};
 
+use crate::RUNS;
 use crate::kernel::{bpftrace, under_bpftrace};
 use crate::table::Table;
 
 const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads");
-/// Whole programs vary from run to run by more than is being measured, so each is timed this often
-/// in each condition, and its best time taken.
-const REPEATS: usize = 3;
 
 fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
@@ -28,7 +26,7 @@ fn compare(
     pid: u32,
     mut work: impl FnMut(),
 ) {
-    let mut best = || (0..REPEATS).map(|_| seconds(&mut work)).fold(f64::MAX, f64::min);
+    let mut best = || (0..RUNS).map(|_| seconds(&mut work)).fold(f64::MAX, f64::min);
     let before = best();
     let session = lab.ktaud(&[]).attach(&[pid]);
     let profiled = best();

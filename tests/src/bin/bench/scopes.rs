@@ -13,9 +13,11 @@ const SCOPE_CALLS: u64 = 101 * 10_000;
 
 pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     let attached = |options: &[&str], command: &Command| {
-        let run = lab.ktaud(options).launch(command).finish().success();
-        assert_eq!(run.report.function("scope").calls, SCOPE_CALLS, "every call is recorded");
-        Figures::parse(&run.ktaud.stdout)
+        Figures::best(|| {
+            let run = lab.ktaud(options).launch(command).finish().success();
+            assert_eq!(run.report.function("scope").calls, SCOPE_CALLS, "every call is recorded");
+            Figures::parse(&run.ktaud.stdout)
+        })
     };
     let in_floors = |figures: &Figures, name: &str| figures[name] / figures["cycles"];
 
@@ -66,13 +68,15 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
         0.1,
     );
 
-    let run = lab.launch(&workload("bench_scopes", &["after_syscall"]));
-    assert_eq!(
-        run.report.function("outer").total.getppids(),
-        3 * 101 * 100,
-        "every call is recorded"
-    );
-    let single = Figures::parse(&run.ktaud.stdout);
+    let single = Figures::best(|| {
+        let run = lab.launch(&workload("bench_scopes", &["after_syscall"]));
+        assert_eq!(
+            run.report.function("outer").total.getppids(),
+            3 * 101 * 100,
+            "every call is recorded"
+        );
+        Figures::parse(&run.ktaud.stdout)
+    });
     let net = |name: &str| single[name] - single["nothing"];
     table.goal("A boundary after a system call / a quiet one", net("noisy") / net("quiet"), 2.0);
 
