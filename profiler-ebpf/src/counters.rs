@@ -57,8 +57,7 @@ fn value_plus_one(counter: &PerfEventArray) -> u64 {
     let mut value = bpf_perf_event_value { counter: 0, enabled: 0, running: 0 };
     let (map, size) = (core::ptr::from_ref(counter).cast_mut().cast(), size_of_val(&value) as u32);
     // SAFETY: the pointers are to a perf event array and to a local of that size.
-    match unsafe { bpf_perf_event_read_value(map, BPF_F_CURRENT_CPU as u64, &raw mut value, size) }
-    {
+    match unsafe { bpf_perf_event_read_value(map, BPF_F_CURRENT_CPU, &raw mut value, size) } {
         0 => value.counter + 1,
         _ => 0,
     }

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::process::{Run, cargo, command, step};
-use crate::{ebpf, needs, setup};
+use crate::{ebpf, needs, paths, setup};
 
 struct Check {
     name: &'static str,
@@ -17,6 +17,7 @@ const CHECKS: &[Check] = &[
     Check { name: "rustfmt", run: rustfmt },
     Check { name: "clippy", run: clippy },
     Check { name: "clippy-ebpf", run: clippy_ebpf },
+    Check { name: "clippy-fuzz", run: clippy_fuzz },
     Check { name: "clippy-disabled", run: clippy_disabled },
     Check { name: "python-ruff", run: ruff },
     Check { name: "python-mypy", run: mypy },
@@ -66,12 +67,19 @@ fn files(patterns: &[&str]) -> Result<Vec<String>> {
 fn rustfmt() -> Result<()> {
     setup::rust_component("rustfmt", "bin/rustfmt")?;
     cargo("fmt --all --check").run()?;
+    cargo("fmt --check --manifest-path fuzz/Cargo.toml").run()?;
     cargo("fmt --check --manifest-path profiler-ebpf/Cargo.toml").run()
 }
 
 fn clippy() -> Result<()> {
     setup::rust_component("clippy", "bin/cargo-clippy")?;
     cargo("clippy --workspace --all-targets -- -D warnings").run()
+}
+
+fn clippy_fuzz() -> Result<()> {
+    setup::rust_component("clippy", "bin/cargo-clippy")?;
+    let mut clippy = cargo("clippy --manifest-path fuzz/Cargo.toml -- -D warnings");
+    clippy.env("CARGO_TARGET_DIR", paths::target()).run()
 }
 
 fn clippy_ebpf() -> Result<()> {

@@ -13,7 +13,7 @@ pub struct Needs {
 
 /// For `cargo xtask lint`.
 pub const LINT: Needs = Needs {
-    debian: &["git", "shellcheck"],
+    debian: &["g++", "git", "shellcheck"],
     python: &["mypy==2.5.0", "ruff==0.17.8"],
     npm: &["@biomejs/biome@2.6.11", "typescript@7.1.2"],
 };
