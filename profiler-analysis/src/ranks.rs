@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ktau_core::Group;
 use ktau_core::cost::Cost;
 use ktau_core::event::{Cause, Event, EventId, EventTable};
 use ktau_core::profile::{Profile, Thread};
+use ktau_core::{Group, Kind};
 
 use crate::load;
 use crate::names::row_label;
@@ -36,6 +36,8 @@ struct Cell {
     /// The event that stands for the outside culprit which took most, and what that took.
     culprit: EventId,
     culprit_ns: f32,
+    /// How many processes of that name it stands for.
+    namesakes: u16,
 }
 
 impl Cell {
@@ -121,8 +123,12 @@ impl RanksBuilder {
 
         let mut own = vec![Cost::default(); thread.tree.functions.len()];
         thread.tree.nodes.iter().for_each(|node| own[node.function as usize] += &node.own);
+        // The helper threads of an MPI library sleep through the whole run, and delay nobody.
+        if own.len() == 1 && thread.tid != thread.pid {
+            own[0] = awake(&own[0], events);
+        }
         for (function, own) in own.iter().enumerate() {
-            let (culprit, culprit_ns) = self.worst_outsider(own, events, thread);
+            let (culprit, culprit_ns, namesakes) = self.worst_outsider(own, events, thread);
             let next = self.cells.len();
             let index =
                 *self.function_indices.entry(row_label(&thread.tree, function)).or_insert(next);
@@ -137,15 +143,21 @@ impl RanksBuilder {
             cell.part_ns.iter_mut().zip(parts).for_each(|(sum, ns)| *sum += ns as f32);
             if culprit == cell.culprit {
                 cell.culprit_ns += culprit_ns;
+                cell.namesakes = cell.namesakes.max(namesakes);
             } else if culprit_ns > cell.culprit_ns {
-                (cell.culprit, cell.culprit_ns) = (culprit, culprit_ns);
+                (cell.culprit, cell.culprit_ns, cell.namesakes) = (culprit, culprit_ns, namesakes);
             }
         }
     }
 
     /// Ranks and threads that share a CPU preempt each other, which is not noise from outside.
     /// Nor are the waits too brief to have a name, which ranks that poll and yield have in plenty.
-    fn worst_outsider(&self, cost: &Cost, events: &EventTable, thread: &Thread) -> (EventId, f32) {
+    fn worst_outsider(
+        &self,
+        cost: &Cost,
+        events: &EventTable,
+        thread: &Thread,
+    ) -> (EventId, f32, u16) {
         let sibling = |event: &Event| matches!(&event.cause, Cause::Task { name, pid } if *name == thread.name || *pid == thread.pid);
         let unnamed =
             |event: &Event| event.cause == Cause::Unnamed && Sink::of(event) == Some(Sink::CpuWait);
@@ -157,7 +169,14 @@ impl RanksBuilder {
                 *taken.entry(culprit).or_default() += amount.exclusive_ns as f32;
             }
         }
-        taken.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+        // Several processes of one program are one culprit.
+        let mut by_name: BTreeMap<Result<&str, EventId>, (EventId, f32, u16)> = BTreeMap::new();
+        for (id, ns) in taken {
+            let name = events.get(id).and_then(task_name).ok_or(id);
+            let (_, sum_ns, namesakes) = by_name.entry(name).or_insert((id, 0.0, 0));
+            (*sum_ns, *namesakes) = (*sum_ns + ns, namesakes.saturating_add(1));
+        }
+        by_name.into_values().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
     }
 
     pub fn finish(mut self, events: &EventTable) -> Ranks {
@@ -226,7 +245,14 @@ impl Ranks {
                 let groups = [None].into_iter().chain(Group::PARTS.map(Some));
                 let growths =
                     cell.part_ns.iter().zip(part_medians).map(|(ns, median)| (ns - median) as u64);
-                let named = events.get(cell.culprit).filter(|_| noisy).and_then(culprit);
+                let named = events.get(cell.culprit).filter(|_| noisy).and_then(|event| {
+                    match task_name(event) {
+                        Some(name) if cell.namesakes > 1 => {
+                            Some(format!("{name} ({} processes)", cell.namesakes))
+                        }
+                        _ => culprit(event),
+                    }
+                });
                 self.outliers.push(Outlier {
                     rank: rank.clone(),
                     function: function.clone(),
@@ -239,6 +265,23 @@ impl Ranks {
         }
         self.spreads.push(Spread { function, ranks: cells.len(), median_ns, least, most });
     }
+}
+
+fn task_name(event: &Event) -> Option<&str> {
+    match &event.cause {
+        Cause::Task { name, .. } if !name.is_empty() => Some(name),
+        _ => None,
+    }
+}
+
+fn awake(cost: &Cost, events: &EventTable) -> Cost {
+    let mut asleep = Cost::default();
+    for &(id, amount) in cost.events() {
+        if events.get(id).is_some_and(|event| event.kind == Kind::Blocked) {
+            asleep.add_event(id, amount);
+        }
+    }
+    cost.without(&asleep)
 }
 
 /// The lower median, so that the slower of two ranks is the outlier.

@@ -109,6 +109,22 @@ fn job(ranks: u32, noise_ns: u64) -> Profile {
 }
 
 #[test]
+fn a_programs_processes_are_one_culprit_and_sleeping_helpers_are_no_outlier() {
+    let mut sketch = Sketch::new("job");
+    for rank in 0..3 {
+        let hogs = (1..=4).map(|pid| Stay::preempted_by("hog", pid, 500_000));
+        let stays: Vec<_> = hogs.filter(|_| rank == 2).collect();
+        sketch.calls(&["solve"], 1, 10_000_000, &stays).end_thread(rank).rank = Some(rank);
+        let asleep = [Stay::blocked_in("epoll_wait", if rank == 1 { 90_000_000 } else { 1 })];
+        let helper = sketch.calls(&[], 1, 1000, &asleep).end_thread(rank);
+        (helper.rank, helper.tid) = (Some(rank), helper.pid + 1);
+    }
+    let outliers = Ranks::of(&sketch.finish()).outliers;
+    let found: Vec<_> = outliers.into_iter().map(|it| (it.rank.node, it.culprit)).collect();
+    assert_eq!(found, [(2, Some(("hog (4 processes)".to_owned(), 2_000_000)))]);
+}
+
+#[test]
 fn the_noisy_rank_comes_before_those_that_wait_for_it() {
     for size in [2, 3, 16] {
         let ranks = Ranks::of(&job(size, 6_000_000));

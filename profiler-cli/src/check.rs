@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use ktau_analysis::check::{Budget, Verdict, check, parse_budgets};
 use ktau_analysis::load::shown;
 use ktau_analysis::totals::{Totals, TotalsBuilder};
@@ -28,7 +28,7 @@ pub struct Options {
     /// An output directory of ktau or TAU
     #[arg(default_value = "ktau-out")]
     dir: PathBuf,
-    /// The function to hold to the limits
+    /// A function to hold to all of the limits
     #[arg(long, value_name = "F", requires = "max", required_unless_present = "budgets")]
     function: Vec<String>,
     /// A limit, such as syscalls=0, wall/call=50us or p99=2ms
@@ -60,7 +60,12 @@ fn budgets(options: &Options) -> Result<Vec<Budget>> {
         budgets = parse_budgets(&bytes).map_err(|error| anyhow!("{}:{error}", shown(path)))?;
     }
     let mut limits = Budget { own_only: options.own_only, ..Budget::default() };
-    for (metric, most) in &options.max {
+    for (index, (metric, most)) in options.max.iter().enumerate() {
+        ensure!(
+            !options.max[..index].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(metric)),
+            "--max limits {} twice, and every limit applies to every --function. For different limits, use --budgets FILE",
+            ktau_core::text::printable(metric)
+        );
         limits.add_limit(metric, most).map_err(|error| anyhow!("--max: {error}"))?;
     }
     for (metric, amount) in &options.warm_up {

@@ -37,7 +37,7 @@ fn main() -> ExitCode {
     if let Some(status) = ktau_launch::manual::write_if_asked::<Command>() {
         return status;
     }
-    let (result, status_on_error) = match Command::parse() {
+    let (result, status_on_error) = match ktau_launch::options::parse("ktau run -- ./app") {
         Command::Run(options) => (run::run(&options), ktau_launch::FAILURE.into()),
         Command::Top(options) => (top::run(&options), ExitCode::FAILURE),
         Command::Report(options) => (report::run(&options), ExitCode::FAILURE),

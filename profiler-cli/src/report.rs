@@ -19,9 +19,9 @@ pub struct Options {
     /// An output directory of ktau or TAU
     #[arg(default_value = "ktau-out")]
     dir: PathBuf,
-    /// What to write
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    /// What to write [default: what the name of the output file ends in, else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -54,16 +54,18 @@ enum Format {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let file = options.output.as_deref();
-    if options.format != Format::Text && options.text != text_report::Options::default() {
+    let by_name = || clap::ValueEnum::from_str(file?.extension()?.to_str()?, true).ok();
+    let format = options.format.or_else(by_name).unwrap_or(Format::Text);
+    if format != Format::Text && options.text != text_report::Options::default() {
         bail!("views, sorting and function filters apply to text only; leave them or --format out");
     }
-    let is_binary = matches!(options.format, Format::Pprof | Format::Perfetto);
+    let is_binary = matches!(format, Format::Pprof | Format::Perfetto);
     if is_binary && file.is_none() && io::stdout().is_terminal() {
         bail!("this format is binary; name a file with -o, such as profile.pb.gz or run.pftrace");
     }
     let open = || input::open(&options.dir, &options.threads);
     let totals = |source: &Source| Totals::read(source, TotalsBuilder::default());
-    match options.format {
+    match format {
         Format::Text => text_report::write(&mut open()?, &options.text, file)?,
         Format::Json => {
             let mut source = open()?;

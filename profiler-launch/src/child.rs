@@ -99,6 +99,9 @@ impl Child {
 /// What to say, and the status to exit with, when [`Child::release`] fails.
 pub fn cannot_run(program: &OsString, error: &io::Error) -> (String, u8) {
     let (fix, status) = match error.kind() {
+        io::ErrorKind::NotFound if program.as_encoded_bytes().contains(&b'/') => {
+            ("check the path, and for a script its first line", 127)
+        }
         io::ErrorKind::NotFound => ("give its path, as in ./app; sudo replaces PATH", 127),
         _ => ("check that it is a program that this user may execute", 126),
     };

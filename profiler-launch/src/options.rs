@@ -114,3 +114,20 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         ns => Ok(Duration::from_nanos(ns)),
     }
 }
+
+/// Parses the command line. A stray word is most often a command without its `--`.
+pub fn parse<Program: clap::Parser>(example: &str) -> Program {
+    use clap::error::{ContextKind, ContextValue, ErrorKind};
+    Program::try_parse().unwrap_or_else(|mut error| {
+        let word = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
+        let is_stray = matches!(
+            error.kind(),
+            ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
+        ) && word.is_some_and(|word| !word.to_string().starts_with('-'));
+        if is_stray {
+            let tip = format!("a command to profile comes after `--`, as in `{example}`");
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
+        error.exit()
+    })
+}

@@ -27,8 +27,18 @@ class Snapshot(ctypes.Structure):
     )
 
 
-# A PyDLL keeps the interpreter lock. Letting go of it would add waits to the regions.
-library = ctypes.PyDLL(str(Path(__file__).with_name("libktau.so")))
+def _load() -> ctypes.PyDLL:
+    """The wheel's own library, else an installed one."""
+    bundled = Path(__file__).with_name("libktau.so")
+    try:
+        # A PyDLL keeps the interpreter lock. Letting go of it would add waits to the regions.
+        return ctypes.PyDLL(str(bundled) if bundled.exists() else "libktau.so")
+    except OSError as error:
+        fix = "install the wheel of `cargo xtask wheel`, or put its folder in LD_LIBRARY_PATH"
+        raise ImportError(f"{error}: {fix}") from None
+
+
+library = _load()
 
 
 def _declare(name: str, result: type | None, *arguments: type) -> None:

@@ -13,7 +13,8 @@ Examples:
   sudo ktaud --pid $(pidof redis-server) --probe '*Command'
   ktau report ktau-out
 
-SIGUSR1 makes ktaud write a snapshot. Its own failures end it with status 125.";
+SIGUSR1 makes ktaud write a snapshot. Its own failures end it with status 125, and a mistake in
+its options with 2.";
 
 /// Profiles programs, and tells for each function how much of its time was user code and how much
 /// was which part of the kernel.

@@ -22,7 +22,6 @@ mod writer;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
 use ktau_launch::FAILURE;
 
 use crate::cli::{Cli, Task};
@@ -58,7 +57,7 @@ fn main() -> ExitCode {
     if let Some(status) = ktau_launch::manual::write_if_asked::<Cli>() {
         return status;
     }
-    let cli = Cli::parse();
+    let cli = ktau_launch::options::parse::<Cli>("sudo ktaud -- ./app");
     if cli.verbose && log::set_logger(&Diagnostics).is_ok() {
         log::set_max_level(log::LevelFilter::Debug);
     }

@@ -95,3 +95,15 @@ fn the_doctor_tells_an_ordinary_user_to_use_sudo() {
     assert_ne!(verdict.status, 0);
     assert!((verdict.stdout + &verdict.stderr).contains("sudo"));
 }
+
+#[test]
+fn a_command_without_its_dashes_gets_a_tip() {
+    for (program, words) in
+        [("ktaud", &["./app"][..]), ("ktaud", &["-o", "out", "./app"]), ("ktau", &["run", "./app"])]
+    {
+        let refusal =
+            Process::run(std::process::Command::new(ktau_tests::built(program)).args(words));
+        assert_eq!(refusal.status, 2);
+        refusal.assert_mentions(&["comes after `--`"]);
+    }
+}

@@ -107,6 +107,9 @@ pub fn parse_budgets(bytes: &[u8]) -> Result<Vec<Budget>, BudgetError> {
         // Quoted, so that an invisible character such as a no-break space shows.
         let line = text.lines().nth(error.line - 1).unwrap_or_default();
         error.message += &format!(", in {:?}", &line[..line.floor_char_boundary(100)]);
+        if line.trim() == "[budget]" {
+            error.message += "; write [[budget]]";
+        }
         error
     })?;
     if file.budget.is_empty() {

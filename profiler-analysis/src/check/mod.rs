@@ -94,7 +94,7 @@ impl Subject<'_> {
         let (run, metric) = (&self.profile.run, &limit.metric);
         if let Some(group) = metric.group().filter(|&group| !run.measured.contains(group)) {
             return Err(format!(
-                "{} was not measured; profile with `ktaud` or `ktau run`",
+                "{} was not measured; profile with `sudo ktaud`, or with `ktau run` while `ktaud serve` is running",
                 group.name()
             ));
         }
