@@ -20,6 +20,9 @@ pub struct Beacon {
     pub enrolling: Lock,
     /// Held while any thread's memory is mapped, moved, unmapped or read by another.
     pub mapping: Lock,
+    /// Held, before `mapping`, while threads are read or retired. Its holder may allocate, so
+    /// a region, which may be inside the allocator, must not wait for it.
+    pub collecting: Lock,
 }
 
 pub static BEACON: Beacon = Beacon {
@@ -27,6 +30,7 @@ pub static BEACON: Beacon = Beacon {
     pid: AtomicU32::new(0),
     enrolling: Lock::new(),
     mapping: Lock::new(),
+    collecting: Lock::new(),
 };
 
 #[cfg(not(feature = "disabled"))]

@@ -12,7 +12,7 @@ use ktau_core::cost::Cost;
 use ktau_core::engine::{Harvest, Loss, used_bytes};
 use ktau_core::event::{Cause, Event, EventId, EventTable};
 use ktau_core::profile::{Profile, Thread};
-use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
+use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED, THREADS_NOT_RECORDED};
 use ktau_core::tree::TreeBuilder;
 use ktau_core::{Key, text};
 
@@ -20,9 +20,6 @@ use crate::beacon::{self, BEACON};
 use crate::memory::{self, Registration};
 use crate::sys::SignalsBlocked;
 use crate::{control, local, process};
-
-/// The loss that counts the threads which a profile lacks.
-pub const THREADS_NOT_RECORDED: &str = "threads_not_recorded";
 
 #[derive(Default)]
 struct Collection {
@@ -32,11 +29,11 @@ struct Collection {
     warnings: BTreeSet<String>,
 }
 
-struct UnderMappingLock(UnsafeCell<Option<Collection>>);
-// SAFETY: it is used only while `BEACON.mapping` is held.
-unsafe impl Sync for UnderMappingLock {}
+struct UnderLock(UnsafeCell<Option<Collection>>);
+// SAFETY: it is used only while `BEACON.collecting` is held.
+unsafe impl Sync for UnderLock {}
 
-static COLLECTION: UnderMappingLock = UnderMappingLock(UnsafeCell::new(None));
+static COLLECTION: UnderLock = UnderLock(UnsafeCell::new(None));
 /// Under a daemon, reading a thread at its end is work that few programs need.
 static KEEPS_ENDED: AtomicBool = AtomicBool::new(false);
 static MISSING: AtomicU64 = AtomicU64::new(0);
@@ -49,7 +46,7 @@ pub fn count_missing_thread() {
     MISSING.fetch_add(1, Relaxed);
 }
 
-/// Keeps the profile of a thread that is ending. Hold `BEACON.mapping`.
+/// Keeps the profile of a thread that is ending. Hold `BEACON.collecting`.
 pub fn retire(registration: &Registration, ticket: Ticket) {
     if ticket.is_from_daemon() && !KEEPS_ENDED.load(Relaxed) {
         return count_missing_thread();
@@ -106,7 +103,7 @@ pub fn intern(events: &mut EventTable, key: Key) -> Option<EventId> {
 fn locked<T>(work: impl FnOnce(&mut Collection) -> T) -> Option<T> {
     (!process::is_sandboxed()).then(|| {
         let _blocked = SignalsBlocked::new();
-        let _locked = BEACON.mapping.lock();
+        let _locked = BEACON.collecting.lock();
         // SAFETY: the lock is held.
         work(unsafe { collection() })
     })
@@ -114,7 +111,7 @@ fn locked<T>(work: impl FnOnce(&mut Collection) -> T) -> Option<T> {
 
 /// # Safety
 ///
-/// `BEACON.mapping` must be held while the result is used.
+/// `BEACON.collecting` must be held while the result is used.
 unsafe fn collection() -> &'static mut Collection {
     // SAFETY: the caller holds the lock.
     let collection = unsafe { &mut *COLLECTION.0.get() };
@@ -129,7 +126,12 @@ unsafe fn collection() -> &'static mut Collection {
 impl Collection {
     fn read(&mut self, registration: &Registration, ticket: Ticket) -> (Place, Thread) {
         let copy = |len: usize| {
-            let mut bytes = vec![0_u8; len.min(registration.len())];
+            let mut bytes = vec![0_u8; len];
+            let _locked = BEACON.mapping.lock();
+            if registration.arena().is_null() {
+                return Vec::new();
+            }
+            bytes.truncate(registration.len());
             // SAFETY: the lock keeps the mapping in place. Its thread may be writing, which the
             // reader is made for.
             unsafe {

@@ -63,6 +63,14 @@ impl Recorder {
         result
     }
 
+    /// Mends what a signal handler left half done when it jumped out of the library.
+    pub fn recover(&mut self) {
+        self.diversion.depth = 0;
+        self.unpark();
+        self.engine.recover();
+        self.park();
+    }
+
     /// Whether it was parked.
     pub fn unpark(&mut self) -> bool {
         let Some((place, seen)) = self.diversion.parked.take() else { return false };

@@ -55,9 +55,11 @@ pub fn request(ticket: Ticket) -> Option<(Memory, Welcome)> {
         return None;
     }
     drop(theirs);
-    let (welcome, [slots, arena]) = receive(&ours)?;
+    let (welcome, slots, arena) = receive(&ours)?;
     let offset = welcome.slot_index as usize * SLOT_BYTES;
+    // The daemon takes this slot for the home even if the thread cannot use it.
     process::offer_home(ticket, &slots, offset);
+    let arena = arena?;
     let memory = Memory::new(Some((&arena, &slots, offset)))?;
     // A thread that announces its boundaries is traced by its announcements.
     let is_traced = welcome.options & (option::TRACE | option::ANNOUNCE) == option::TRACE;
@@ -81,7 +83,7 @@ fn socket_pair() -> Option<[Descriptor; 2]> {
     Some(ends.map(Descriptor))
 }
 
-fn receive(socket: &Descriptor) -> Option<(Welcome, [Descriptor; 2])> {
+fn receive(socket: &Descriptor) -> Option<(Welcome, Descriptor, Option<Descriptor>)> {
     #[repr(C)]
     struct Rights {
         header: libc::cmsghdr,
@@ -103,6 +105,5 @@ fn receive(socket: &Descriptor) -> Option<(Welcome, [Descriptor; 2])> {
     }?;
     // A program at its limit of descriptors gets fewer than were sent.
     let [slots, arena] = rights.descriptors.map(|number| (number >= 0).then(|| Descriptor(number)));
-    (len == size_of::<Welcome>() && welcome.version == VERSION)
-        .then_some((welcome, [slots?, arena?]))
+    (len == size_of::<Welcome>() && welcome.version == VERSION).then_some((welcome, slots?, arena))
 }

@@ -74,7 +74,7 @@ impl Registration {
     }
 }
 
-/// This process's recording threads. Hold `BEACON.mapping` while using them.
+/// This process's recording threads. Hold `BEACON.mapping` while using their memory.
 pub fn registrations() -> impl Iterator<Item = &'static Registration> {
     used().filter(|entry| entry.lineage.load(Relaxed) == process::lineage())
 }

@@ -86,6 +86,7 @@ pub fn in_child() {
     BEACON.pid.store(0, Relaxed);
     BEACON.enrolling.reset();
     BEACON.mapping.reset();
+    BEACON.collecting.reset();
 }
 
 pub fn is_armed() -> bool {

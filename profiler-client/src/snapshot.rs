@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use ktau_core::event::EventTable;
 use ktau_core::profile::Profile;
+use ktau_core::roster::THREADS_NOT_RECORDED;
 use ktau_core::text::printable;
 use ktau_core::tree::{CallTree, Function, FunctionKind, Step, TreeBuilder};
 use ktau_core::{GroupSet, cost, units};
 
-use crate::collection::{self, THREADS_NOT_RECORDED};
+use crate::collection;
 use crate::{Cost, thread};
 
 /// Deeper calls are printed with no more indent.

@@ -131,7 +131,8 @@ impl State {
     #[cold]
     #[inline(never)]
     fn open_gate(&self) -> Option<Ticket> {
-        if self.gate.get() & BUSY != 0 && !self.was_abandoned() {
+        let was_busy = self.gate.get() & BUSY != 0;
+        if was_busy && !self.was_abandoned() {
             self.count_reentry();
             return None;
         }
@@ -149,7 +150,12 @@ impl State {
             });
             (is_enrolled || ticket != Ticket::DORMANT && self.enrol(ticket)).then(|| {
                 // SAFETY: the gate keeps everybody else out.
-                unsafe { &mut *self.recorder.get() }.iter_mut().for_each(|it| it.notice(ticket));
+                if let Some(recorder) = unsafe { &mut *self.recorder.get() } {
+                    if was_busy && is_enrolled {
+                        recorder.recover();
+                    }
+                    recorder.notice(ticket);
+                }
                 ticket
             })
         })
@@ -269,8 +275,9 @@ impl State {
 
 /// Call with signals blocked.
 fn release(recorder: &Recorder, enrolment: Enrolment) {
-    let _locked = BEACON.mapping.lock();
+    let _collecting = BEACON.collecting.lock();
     collection::retire(enrolment.registration, enrolment.ticket);
+    let _locked = BEACON.mapping.lock();
     // SAFETY: the recorder has been taken from its thread, and the lock is held.
     unsafe { recorder.engine.backing().release() };
 }

@@ -140,8 +140,6 @@ pub struct Welcome {
     pub version: u32,
     /// The slot's index in its array.
     pub slot_index: u32,
-    /// The size of the memfd.
-    pub arena_limit: u32,
     /// A number of `ktau_core::clock::Source`.
     pub clock: u32,
     /// How many of each function's slowest calls to keep.

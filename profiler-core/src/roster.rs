@@ -11,6 +11,8 @@ pub const KEPT_THREADS: usize = 16_384;
 /// The name of that row, and of the loss that counts its threads.
 pub const OVERFLOW_THREAD: &str = "[other threads]";
 pub const THREADS_FOLDED: &str = "threads_folded";
+/// The loss that counts the threads whose regions a profile lacks.
+pub const THREADS_NOT_RECORDED: &str = "threads_not_recorded";
 
 /// Where a thread belongs in the order of a run: its process's serial number, then its own.
 pub type Place = (u64, u64);

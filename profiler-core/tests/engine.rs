@@ -228,3 +228,31 @@ fn a_clock_behind_the_kernels_makes_no_time_negative() {
         (0, 100, 150)
     );
 }
+
+#[test]
+fn a_counter_may_outrun_the_clock_but_a_time_may_not() {
+    for (reading, is_kept) in [
+        (Reading { calls: 1 << 50, ..Reading::default() }, true),
+        (Reading { calls: 1, time_ns: 1 << 50, exclusive_ns: 0 }, false),
+    ] {
+        let mut engine = Engine::new(Heap::default(), 0).unwrap();
+        engine.charge(Key::new(Kind::Counter, 0), reading);
+        let (mut harvest, _) = read(engine.bytes());
+        harvest.discard_if_past(1000);
+        assert_eq!(harvest.losses.is_empty(), is_kept);
+    }
+}
+
+#[test]
+fn an_engine_recovers_from_a_jump_out_of_its_own_work() {
+    let mut engine = Engine::new(Heap::default(), 0).unwrap();
+    engine.enter(&Site::named(b"a"));
+    let jump = std::panic::AssertUnwindSafe(|| {
+        engine.as_own_work(|_| std::panic::resume_unwind(Box::new(())))
+    });
+    assert!(std::panic::catch_unwind(jump).is_err());
+    engine.recover();
+    engine.leave(Stop::Name(b"a"));
+    let (harvest, tree) = read(engine.bytes());
+    assert_eq!((tree.nodes[1].calls, tree.nodes[1].open, harvest.losses.len()), (1, false, 0));
+}

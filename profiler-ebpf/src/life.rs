@@ -35,7 +35,10 @@ pub fn task_newtask(context: BtfTracePointContext) -> i32 {
     let Some(child) = prepare(task, control) else { return 0 };
     child.session.set(parent.0.session.get());
     child.options.set(parent.0.options.get());
-    child.home.set(parent.0.home.get());
+    // A process in its parent's memory never enrols, and its filters are not the parent's.
+    if !is_process || flags & CLONE_VM == 0 {
+        child.home.set(parent.0.home.get());
+    }
     child.traits.set(child.traits.get() | parent.0.traits.get() & task_trait::NO_CLOCK);
     begin(child, Key::NONE, Key::new(Kind::RunQueue, 0));
     if is_process && parent.has(option::INCLUDE) {

@@ -204,6 +204,7 @@ impl Profiling {
     /// Writes the profile and the summary, and only then takes the programs down.
     fn finish(mut self) -> Result<()> {
         let placed = self.probing.take().map(Probing::stop);
+        self.tracer.close_door();
         self.tracer.end(self.session);
         let profile = self.writer.finish()?;
         crate::print(&summary::render(&profile));

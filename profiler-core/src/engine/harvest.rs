@@ -110,7 +110,9 @@ impl Harvest {
     /// itself, but not so that its rows overflow or swamp those of others.
     pub fn discard_if_past(&mut self, limit_ns: u64) {
         let charged = self.charged();
-        let events = charged.events().iter().flat_map(|(_, amount)| [amount.calls, amount.time_ns]);
+        // A counter has no time, and may count many times a nanosecond.
+        let timed = charged.events().iter().filter(|(_, amount)| amount.time_ns > 0);
+        let events = timed.flat_map(|(_, amount)| [amount.calls, amount.time_ns]);
         let totals = [charged.wall_ns(), charged.boundaries, charged.traps];
         if events.chain(totals).chain(self.losses.values().copied()).any(|figure| figure > limit_ns)
         {

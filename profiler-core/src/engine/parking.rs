@@ -25,6 +25,12 @@ impl<B: Backing> Engine<B> {
         parked
     }
 
+    /// Stands on the real innermost call again, after a jump out of the middle of some method.
+    pub fn recover(&mut self) {
+        let node = self.arena.header().current;
+        self.move_to(node, node + offset_of!(NodeRecord, first_hint) as u32);
+    }
+
     #[inline]
     pub fn unpark(&mut self, parked: Parked) {
         (self.at.current, self.at.hint) = (parked.current, parked.hint);

@@ -21,6 +21,7 @@ use ktau_core::Key;
 use ktau_core::engine::{Harvest, Loss};
 use ktau_core::event::Cause;
 use ktau_core::profile::{Profile, Run, Thread};
+pub use ktau_core::roster::THREADS_NOT_RECORDED;
 use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
 
 use self::account::Account;
@@ -32,7 +33,6 @@ use crate::probes::catalog::SharedCatalog;
 const MAX_WARNINGS: usize = 1000;
 const WARNINGS_DROPPED: &str = "warnings_dropped";
 pub const STREAM_RECORDS_DROPPED: &str = "stream_records_lost";
-pub const THREADS_NOT_RECORDED: &str = "threads_not_recorded";
 
 /// The part of a thread's life that it spent in one slot.
 #[derive(Clone, Default)]

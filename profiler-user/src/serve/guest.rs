@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::admission::Candidate;
 use super::{Admitted, Applicant, Order, Ticket};
-use crate::ledger::{Entry, Ledger};
+use crate::ledger::{Entry, Ledger, Occasion};
 use crate::user::User;
 
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
@@ -96,7 +96,11 @@ fn send_snapshots(
 }
 
 fn keep(mut ledger: Ledger, entries: &Receiver<Entry>, profiles: &Sender<Profile>) {
-    for (_, profile) in entries.iter().filter_map(|entry| ledger.enter(entry)) {
+    // The client takes one profile for each request of its own, so a program's would pile up.
+    let is_asked_for =
+        |entry: &Entry| !matches!(entry, Entry::Snapshot(it) if it.occasion == Occasion::Requested);
+    for (_, profile) in entries.iter().filter(is_asked_for).filter_map(|entry| ledger.enter(entry))
+    {
         let _ = profiles.send(profile);
     }
 }

@@ -165,7 +165,7 @@ impl Server<'_> {
         match (order, &mut self.loaded) {
             (Order::Begin(applicant, answer), _) => _ = answer.send(self.begin(applicant)),
             (Order::Snapshot(Ticket { load, session }), Some(loaded)) if load == self.load => {
-                loaded.tracer.snapshot(session, Occasion::Requested);
+                loaded.tracer.snapshot(session, Occasion::Periodic);
             }
             (Order::End(Ticket { load, session }, ended), Some(loaded)) if load == self.load => {
                 let is_its_own = |&pid: &u32| loaded.tracer.follower_of(pid) == Some(session);

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use ktau_common::protocol::{MAX_RECORDERS, NO_DESCRIPTOR, Ticket, VERSION, Welcome};
 use ktau_common::task::{Handle, option, silence, task_trait};
-use ktau_core::engine::LIMIT_BYTES;
 use ktau_core::job;
 
 use super::door::Token;
@@ -49,8 +48,11 @@ impl Tracer {
         for _ in 0..CALLERS_AT_ONCE {
             let Ok(caller) = self.door.next_caller() else { return false };
             self.pump();
-            let ticket =
-                self.processes.get(&caller.pid).filter(|_| caller.pid != 0).and_then(|process| {
+            let ticket = self
+                .processes
+                .get(&caller.pid)
+                .filter(|it| caller.pid != 0 && !it.is_sandboxed(&self.kernel))
+                .and_then(|process| {
                     let session = self
                         .sessions
                         .get(&process.session)
@@ -62,6 +64,12 @@ impl Tracer {
             }
         }
         true
+    }
+
+    /// Keeps starting programs from waiting for a daemon that answers no more.
+    pub fn close_door(&mut self) {
+        let _ = rustix::net::shutdown(&self.door.listener, rustix::net::Shutdown::Both);
+        while self.door.next_caller().is_ok() {}
     }
 
     /// Looks at the processes that are due, each less often as it ages. Returns when the next is.
@@ -260,7 +268,6 @@ impl Tracer {
         let welcome = Welcome {
             version: VERSION,
             slot_index,
-            arena_limit: LIMIT_BYTES as u32,
             clock: self.clock as u32,
             slowest: session.settings.slowest,
             options: session.settings.options,

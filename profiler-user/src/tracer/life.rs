@@ -112,7 +112,7 @@ impl Tracer {
         });
         let is_linked = parent
             .and_then(|parent| self.processes.get(&parent.pid))
-            .is_some_and(|parent| parent.is_linked);
+            .is_some_and(|parent| parent.is_linked && (parent.home == 0 || task.home.get() != 0));
         let affinity = parent.map(|parent| parent.affinity.clone()).unwrap_or_default();
         self.serial += 1;
         let process = self.processes.entry(pid).or_insert_with(|| Process {
@@ -180,8 +180,11 @@ impl Tracer {
         self.withdraw_offer(handle);
         if let Some(process) = self.processes.get_mut(&pid) {
             (process.home, process.is_linked, process.rank) = (0, false, None);
-            std::mem::take(&mut process.held_slots)
-                .into_iter()
+            // A thread that the exec has killed may not have been seen to end, and frees its own.
+            let occupied: Vec<SlotId> =
+                process.threads.iter().filter_map(|it| Some(self.threads.get(it)?.slot)).collect();
+            let held = std::mem::take(&mut process.held_slots).into_iter();
+            held.filter(|slot| !occupied.contains(slot))
                 .for_each(|slot| self.kernel.slots.release(slot));
         }
         self.on_new_code(pid);

@@ -1,7 +1,7 @@
 //! Keeps track of the followed threads, and reports on them to their sessions' ledgers.
 //!
-//! This is the part that runs as root and that clients wait for, so it does nothing slow and reads
-//! nothing that a client wrote.
+//! This is the part that runs as root and that clients wait for, so it leaves call trees and files
+//! to the ledgers.
 
 mod clients;
 mod door;
