@@ -125,10 +125,12 @@ static void locks_memory(void) {
     before();
     CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
     after();
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    // In KiB. A call tree's whole reserve would be far more.
-    CHECK(usage.ru_maxrss < 128 * 1024);
+    // getrusage would give the peak of whatever ran before the exec, which is the test itself.
+    long resident_pages;
+    FILE *memory = fopen("/proc/self/statm", "r");
+    CHECK(memory && fscanf(memory, "%*d %ld", &resident_pages) == 1);
+    // A call tree's whole reserve would be far more.
+    CHECK(resident_pages * PAGE < 128 << 20);
 }
 
 static void limits_memory(void) {
