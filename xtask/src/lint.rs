@@ -84,7 +84,10 @@ fn clippy_fuzz() -> Result<()> {
 
 fn clippy_ebpf() -> Result<()> {
     setup::rust_component("clippy", "bin/cargo-clippy")?;
-    ebpf::cargo_for_bpf("clippy")?.args(["--", "-D", "warnings"]).run()
+    let mut clippy = ebpf::cargo_for_bpf("clippy")?;
+    // The object's build would reuse this `core`, which has the machine's paths in it.
+    clippy.env("CARGO_TARGET_DIR", paths::target().join("ebpf-lint"));
+    clippy.args(["--", "-D", "warnings"]).run()
 }
 
 /// The library with its instrumentation compiled out.

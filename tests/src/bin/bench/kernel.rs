@@ -7,6 +7,9 @@ use ktau_tests::{Lab, Process, shell, workload, workload_path, wrapped};
 use crate::table::Table;
 use crate::{Figures, empty};
 
+/// These figures are small differences, so each condition needs its chance at a quiet moment.
+const TURNS: usize = 8;
+
 /// bpftrace and perf read tracefs, which this mounts for them alone.
 const WITH_TRACEFS: [&str; 5] = [
     "unshare",
@@ -41,26 +44,33 @@ pub fn under_bpftrace<T>(pid: u32, work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub fn measure(lab: &Lab, table: &mut Table) {
+/// Bare, with empty programs, traced, and beside a traced process.
+fn each_condition(lab: &Lab) -> [Figures; 4] {
     let all = workload("bench_kernel", &["all"]);
-    let bare = Figures::of(&all);
+    let bare = Figures::once(&all);
     let links = empty::attach_everywhere();
-    let floor = Figures::of(&all);
+    let floor = Figures::once(&all);
     drop(links);
 
-    let traced = Figures::best(|| {
-        let run = lab.launch(&all);
-        assert_eq!(
-            run.report.sum(|thread| thread.total.getppids()),
-            101 * 1000,
-            "every call is recorded"
-        );
-        Figures::parse(&run.ktaud.stdout)
-    });
+    let run = lab.launch(&all);
+    assert_eq!(
+        run.report.sum(|thread| thread.total.getppids()),
+        101 * 1000,
+        "every call is recorded"
+    );
     let bystander = Process::serving(&shell("echo ready; read line"));
     let session = lab.ktaud(&[]).attach(&[bystander.pid()]);
-    let untraced = Figures::of(&all);
+    let untraced = Figures::once(&all);
     session.detach();
+    [bare, floor, Figures::parse(&run.ktaud.stdout), untraced]
+}
+
+pub fn measure(lab: &Lab, table: &mut Table) {
+    let [bare, floor, traced, untraced] =
+        (1..TURNS).fold(each_condition(lab), |[a, b, c, d], _| {
+            let [e, f, g, h] = each_condition(lab);
+            [a.lowest(e), b.lowest(f), c.lowest(g), d.lowest(h)]
+        });
 
     let added = |figures: &Figures, name: &str| figures[name] - bare[name];
     let switch = |figures: &Figures| added(figures, "turn") / 2.0 - added(figures, "yield");

@@ -56,15 +56,22 @@ impl Figures {
     /// The lowest of each figure in a few runs. Other guests of a virtual machine's host slow
     /// whole runs down, and never speed one up.
     pub fn best(mut run: impl FnMut() -> Self) -> Self {
-        let mut best = run();
-        for (name, value) in (1..RUNS).flat_map(|_| run().0) {
-            best.0.entry(name).and_modify(|known| *known = known.min(value));
+        (1..RUNS).fold(run(), |best, _| best.lowest(run()))
+    }
+
+    pub fn lowest(mut self, other: Self) -> Self {
+        for (name, value) in other.0 {
+            self.0.entry(name).and_modify(|known| *known = known.min(value));
         }
-        best
+        self
+    }
+
+    pub fn once(command: &Command) -> Self {
+        Self::parse(&Process::run(command).success().stdout)
     }
 
     pub fn of(command: &Command) -> Self {
-        Self::best(|| Self::parse(&Process::run(command).success().stdout))
+        Self::best(|| Self::once(command))
     }
 }
 

@@ -44,7 +44,12 @@ impl fmt::Display for Table {
             } else {
                 2
             };
-            let verdict = goal.map_or("", |goal| if median <= goal { "met" } else { "missed" });
+            let verdict = match *goal {
+                Some(goal) if high <= goal => "met",
+                Some(goal) if low > goal => "missed",
+                Some(_) => "unclear",
+                None => "",
+            };
             let goal = goal.map(|goal| goal.to_string()).unwrap_or_default();
             writeln!(
                 out,
