@@ -169,6 +169,13 @@ impl<B: Backing> Arena<B> {
         Some(offset as Offset)
     }
 
+    /// Grows if need be, so that records of `size` bytes in all can be pushed.
+    pub fn make_room(&mut self, size: usize) -> Option<()> {
+        let end = self.used() + size + RESERVE;
+        self.grow_to(end + HEADROOM);
+        (end <= self.len).then_some(())
+    }
+
     /// Searches the tree whose root link is at `link`: the record, or the empty link for it.
     #[inline(always)]
     pub fn find(&self, mut link: Offset, key: u64) -> Result<Offset, Offset> {

@@ -476,6 +476,10 @@ impl<B: Backing> Engine<B> {
         let function = match self.arena.find(offset_of!(Header, functions) as u32, site.key) {
             Ok(function) => function,
             Err(link) => {
+                // A function without its node would be a row without calls.
+                let texts = site.name.len().min(NAME_LIMIT) + site.file.len().min(NAME_LIMIT);
+                let records = size_of::<FunctionRecord>() + size_of::<NodeRecord>();
+                self.arena.make_room(records + (texts + 1).next_multiple_of(8))?;
                 let function = self.push_function(site)?;
                 *self.arena.at(link) = function;
                 function
