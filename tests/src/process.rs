@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{self as os, Pid, Signal, WaitId, WaitIdOptions};
 
-/// How long anything may take before it counts as hung. No test that passes waits this out.
-const PATIENCE: Duration = Duration::from_secs(240);
+/// How long anything may take before it counts as hung. No test that passes waits this out. The
+/// longest, of 100,000 threads in a debug build, takes 80 s alone and thrice that on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(900);
 
 /// Polls for a state that no pipe announces.
 #[track_caller]

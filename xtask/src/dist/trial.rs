@@ -100,6 +100,8 @@ fn rust_program(scratch: &Path, built: &Path) -> Result<PathBuf> {
 fn profile(prefix: &Path, program: &Command) -> Result<()> {
     let output = TempDir::with_prefix("ktau-profile-")?;
     let mut ktaud = as_root(prefix.join("bin/ktaud"), &[]);
+    // cargo has put the checkout's own libktau.so on this path.
+    ktaud.env_remove("LD_LIBRARY_PATH");
     ktaud.arg("--output").arg(output.path()).arg("--").arg(program.get_program());
     let ended = ktaud.args(program.get_args()).current_dir(prefix).output()?;
     ensure!(ended.status.success(), "ktaud failed: {}", String::from_utf8_lossy(&ended.stderr));
