@@ -60,7 +60,10 @@ fn handlers_that_interrupt_ktau_are_recorded_or_counted() {
     let recorded = thread.find("alarm").map_or(0, |alarm| alarm.calls);
     let counted = run.report.losses["boundaries_reentered"];
     assert_eq!(2 * recorded + counted, 2 * 500, "{recorded} {:?}", run.report.actual_losses());
-    assert_eq!((thread.total.group("SIGNAL").calls, thread.total.getppids()), (500, 530));
+    // A handler that lands in one of ktau's slow paths is cut out with it, whole, and is counted.
+    let cut = 500 - thread.total.group("SIGNAL").calls;
+    assert_eq!(thread.total.getppids(), 530 - cut);
+    assert!(2 * cut <= counted, "{cut} handlers are missing, and {counted} boundaries counted");
     thread.assert_work("later", 1, 30);
 }
 
