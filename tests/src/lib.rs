@@ -13,6 +13,7 @@
 mod invariants;
 mod lab;
 mod node;
+mod port;
 mod postgres;
 mod process;
 mod redis;
@@ -29,3 +30,11 @@ pub use report::{Amount, Cost, Function, GROUPS, Report, Routine, Thread};
 pub use requirement::{cannot_run, in_guest, is_installed, is_root, real_time_turn};
 pub use rustix::process::Signal;
 pub use workload::{build_workloads, built, workload, workload_path};
+
+/// The root of the checkout.
+pub const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// The manual's Rust code is compiled and run as documentation tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/instrumenting.md")]
+mod instrumenting {}

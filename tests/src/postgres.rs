@@ -1,9 +1,10 @@
 //! Debian's PostgreSQL on loopback, as a real program to profile.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
-use crate::redis::free_port;
+use crate::port::free_port;
+use crate::requirement::find_program;
 use crate::{AS_NOBODY, Lab, Process, Signal, eventually, shell, wrapped};
 
 pub struct Postgres {
@@ -14,9 +15,8 @@ pub struct Postgres {
 impl Postgres {
     /// Starts a private copy of the server, and returns once it accepts connections.
     pub fn start(lab: &Lab) -> Self {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let found = env::split_paths(&path).find(|folder| folder.join("initdb").is_file());
-        let programs = fs::canonicalize(found.expect("initdb is on the path")).expect("it exists");
+        let initdb = find_program("initdb").expect("initdb is on the path");
+        let programs = fs::canonicalize(initdb.with_file_name("")).expect("it exists");
         // In ROOT/usr/lib/postgresql/VERSION/bin, from where the server finds its other files.
         let root = programs.ancestors().nth(5).expect("the layout is Debian's");
         let programs = programs.strip_prefix(root).expect("it is an ancestor");

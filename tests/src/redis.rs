@@ -1,8 +1,8 @@
 //! Debian's Redis server on loopback, as a real program to profile.
 
-use std::net::TcpListener;
 use std::process::Command;
 
+use crate::port::free_port;
 use crate::{Lab, Process};
 
 pub struct Redis {
@@ -50,9 +50,4 @@ impl Redis {
             value.and_then(|value| value.trim().parse().ok()).expect("Redis has this counter")
         })
     }
-}
-
-pub(crate) fn free_port() -> String {
-    let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-    free.expect("loopback has a free port").port().to_string()
 }

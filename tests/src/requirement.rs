@@ -1,6 +1,8 @@
 //! What a test may need of its machine, and what happens when that is missing.
 
 use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, io, thread};
 
 /// Leaves the test, saying why, unless the condition holds. With `CI=true` the test fails instead.
@@ -56,12 +58,16 @@ pub fn in_guest() -> bool {
 }
 
 pub fn is_installed(program: &str) -> bool {
+    find_program(program).is_some()
+}
+
+pub(crate) fn find_program(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).any(|folder| folder.join(program).is_file())
+    env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
 /// Held while a workload runs at real-time priority, since each would be a culprit in another.
-pub fn real_time_turn() -> std::sync::MutexGuard<'static, ()> {
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+pub fn real_time_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,18 +1,61 @@
 //! The commands that README.md and the other pages show. CONTRIBUTING.md has the convention.
 
 mod page;
+mod reader;
 mod usage;
 
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::process::Command;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use ktau_tests::{Lab, Process, built, lab, shell, workload_path};
+use ktau_tests::{lab, require_programs};
 
 use self::page::Page;
+use self::reader::Reader;
 
-/// The tests are root already, and the real sudo would look for ktaud in the system's folders.
-const PRELUDE: &str = "set -euo pipefail; sudo() { \"$@\"; }";
+/// Makes a test of each page, which takes the programs that are listed after it.
+macro_rules! followed {
+    ($($test:ident: $page:literal $(, $program:literal)*;)+) => {
+        const FOLLOWED: &[&str] = &[$($page),+];
+        $(#[test]
+        fn $test() {
+            require_programs!("ip", "sudo" $(, $program)*);
+            follow($page);
+        })+
+    };
+}
+
+followed! {
+    the_readme_can_be_followed: "README.md", "mpicc", "mpirun", "redis-check-rdb";
+    attaching_can_be_followed: "docs/attaching.md", "initdb", "psql", "redis-check-rdb";
+    clusters_can_be_followed: "docs/clusters.md", "mpicc", "mpirun";
+    instrumenting_can_be_followed: "docs/instrumenting.md", "gfortran", "pkg-config", "python3";
+    reports_can_be_followed: "docs/reports.md";
+    traces_can_be_followed: "docs/traces.md";
+}
+
+fn follow(name: &str) {
+    let (lab, page) = (lab!(), Page::read(name));
+    let mut reader = Reader::of(&page, &lab);
+    page.steps().for_each(|block| reader.follow(block));
+}
+
+#[test]
+fn every_page_with_commands_is_followed() {
+    for page in Page::all() {
+        let (has_steps, name) = (page.steps().next().is_some(), page.name.as_str());
+        assert_eq!(FOLLOWED.contains(&name), has_steps, "whether {} lists {name}", file!());
+    }
+}
+
+#[test]
+fn a_failure_anywhere_in_a_block_is_noticed() {
+    let lab = lab!();
+    require_programs!("ip", "sudo");
+    let text = "```sh\ntrue\n```\n```sh\nfalse && true\ntrue\n```\n```console\n$ false | cat\n```";
+    let page = Page::parse("made up", text);
+    let mut reader = Reader::of(&page, &lab);
+    let passes = |block| catch_unwind(AssertUnwindSafe(|| reader.follow(block))).is_ok();
+    assert_eq!(page.steps().map(passes).collect::<Vec<_>>(), [true, false, false]);
+}
 
 #[test]
 fn every_command_has_the_subcommand_and_options_that_it_names() {
@@ -40,37 +83,4 @@ fn mistakes_in_commands_are_found() {
     ] {
         assert_eq!(usage.mistakes(line, true).len(), mistakes, "{line}");
     }
-}
-
-#[test]
-fn the_tested_blocks_run() {
-    let mut blocks = 0;
-    for page in Page::all().filter(|page| page.tested().next().is_some()) {
-        let lab = lab!();
-        prepare(&lab);
-        for (block, status) in page.tested() {
-            let mut bash = Command::new("bash");
-            bash.arg("-c").arg(format!("{PRELUDE}\n{}", block.script()));
-            let ended = run(&lab, &mut bash);
-            assert_eq!(ended.status, status, "{}:{}:\n{}", page.name, block.line, ended.stderr);
-            blocks += 1;
-        }
-    }
-    assert!(blocks > 0, "no block is marked as tested");
-}
-
-/// Gives the lab ktau's programs, `./app`, and a profile of that in `ktau-out`.
-fn prepare(lab: &Lab) {
-    fs::create_dir(lab.path("bin")).unwrap();
-    for program in ["ktau", "ktaud"] {
-        symlink(built(program), lab.path(&format!("bin/{program}"))).unwrap();
-    }
-    symlink(workload_path("app"), lab.path("app")).unwrap();
-    run(lab, &mut shell("ktaud --slowest 5 -- ./app 200")).success();
-}
-
-fn run(lab: &Lab, command: &mut Command) -> ktau_tests::Finished {
-    let path = format!("{}:{}", lab.path("bin"), std::env::var("PATH").unwrap());
-    command.env("PATH", path).env("KTAU_SOCKET", lab.path("socket"));
-    Process::run(command.current_dir(lab.directory()))
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+use ktau_tests::CHECKOUT;
 
 pub struct Page {
     pub name: String,
@@ -15,10 +15,20 @@ pub struct Page {
 pub struct Block {
     pub line: usize,
     is_shell: bool,
-    /// The status that it must end with, if it is marked as tested.
-    status: Option<i32>,
+    pub mark: Option<Mark>,
+    pub text: String,
     /// Without prompts and output, and with continued lines joined.
-    commands: Vec<String>,
+    pub commands: Vec<String>,
+}
+
+/// A comment on the line before a block. CONTRIBUTING.md says what each means.
+#[derive(PartialEq)]
+pub enum Mark {
+    NotRun,
+    Exits(i32),
+    SavedAs(String),
+    RunsOnAfter(String),
+    AfterCtrlC,
 }
 
 impl Page {
@@ -27,24 +37,34 @@ impl Page {
             let entries = fs::read_dir(Path::new(CHECKOUT).join(folder)).unwrap();
             entries.map(move |entry| Path::new(folder).join(entry.unwrap().file_name()))
         });
-        files.filter(|file| file.extension() == Some("md".as_ref())).map(|file| Self::read(&file))
+        let names = files.map(|file| file.display().to_string());
+        names.filter(|name| name.ends_with(".md")).map(|name| Self::read(&name))
     }
 
-    fn read(file: &Path) -> Self {
-        let text = fs::read_to_string(Path::new(CHECKOUT).join(file)).unwrap();
-        let mut page = Self { name: file.display().to_string(), blocks: vec![], spans: vec![] };
-        let mut lines = (1..).zip(text.lines().map(str::trim_start));
-        let mut status = None;
+    pub fn read(name: &str) -> Self {
+        Self::parse(name, &fs::read_to_string(Path::new(CHECKOUT).join(name)).unwrap())
+    }
+
+    pub fn parse(name: &str, text: &str) -> Self {
+        let mut page = Self { name: name.to_owned(), blocks: vec![], spans: vec![] };
+        let mut lines = (1..).zip(text.lines());
+        let mut mark = None;
         while let Some((number, line)) = lines.next() {
+            let line = line.trim();
             if let Some(language) = line.strip_prefix("```") {
-                let body = lines.by_ref().map(|(_, line)| line).take_while(|line| *line != "```");
-                page.blocks.push(Block::new(number, language, status.take(), body));
-            } else {
-                assert!(status.is_none(), "{}:{number}: a block must follow the mark", page.name);
-                status = marked_status(line);
-                let spans = line.split('`').skip(1).step_by(2);
-                page.spans.extend(spans.map(|span| (number, span.to_owned())));
+                let body = lines.by_ref().map(|(_, line)| line);
+                let body =
+                    body.take_while(|line| line.trim() != "```").flat_map(|line| [line, "\n"]);
+                page.blocks.push(Block::new(number, language, mark.take(), body.collect()));
+                continue;
             }
+            assert!(mark.is_none(), "{name}:{number}: a block must follow the mark");
+            mark = line.strip_prefix("<!--").map(|comment| {
+                let known = Mark::parse(comment.trim_end_matches("-->").trim());
+                known.unwrap_or_else(|| panic!("{name}:{number}: CONTRIBUTING.md has no such mark"))
+            });
+            let spans = line.split('`').skip(1).step_by(2);
+            page.spans.extend(spans.map(|span| (number, span.to_owned())));
         }
         page
     }
@@ -57,32 +77,37 @@ impl Page {
         fenced.chain(self.spans.iter().map(|(line, span)| (*line, span.as_str(), false)))
     }
 
-    pub fn tested(&self) -> impl Iterator<Item = (&Block, i32)> {
-        self.blocks.iter().filter_map(|block| Some((block, block.status?)))
+    /// The blocks that a reader runs or saves.
+    pub fn steps(&self) -> impl Iterator<Item = &Block> {
+        let is_step = |block: &&Block| match &block.mark {
+            None => block.is_shell,
+            Some(mark) => *mark != Mark::NotRun,
+        };
+        self.blocks.iter().filter(is_step)
     }
 }
 
-fn marked_status(line: &str) -> Option<i32> {
-    let detail = line.strip_prefix("<!-- tested")?.trim_end_matches("-->").trim();
-    let status = if detail.is_empty() { "0" } else { detail.trim_start_matches(": exits ") };
-    Some(status.parse().unwrap_or_else(|_| panic!("`{line}` is no mark that the test knows")))
+impl Mark {
+    fn parse(comment: &str) -> Option<Self> {
+        Some(match comment.split_once(": ") {
+            Some(("not run", _reason)) => Self::NotRun,
+            Some(("exits", status)) => Self::Exits(status.parse().ok()?),
+            Some(("saved as", file)) => Self::SavedAs(file.to_owned()),
+            Some(("runs on after", words)) => Self::RunsOnAfter(words.to_owned()),
+            None if comment == "after Ctrl-C" => Self::AfterCtrlC,
+            _ => return None,
+        })
+    }
 }
 
 impl Block {
-    fn new<'a>(
-        line: usize,
-        language: &str,
-        status: Option<i32>,
-        body: impl Iterator<Item = &'a str>,
-    ) -> Self {
-        let body = body.collect::<Vec<_>>().join("\n").replace("\\\n", " ");
+    fn new(line: usize, language: &str, mark: Option<Mark>, text: String) -> Self {
         let prompt = if language == "console" { "$ " } else { "" };
-        let commands = body.lines().filter_map(|line| line.strip_prefix(prompt)).map(String::from);
-        let is_shell = matches!(language, "sh" | "bash" | "console");
-        Self { line, is_shell, status, commands: commands.collect() }
-    }
-
-    pub fn script(&self) -> String {
-        self.commands.join("\n")
+        let joined = text.replace("\\\n", " ");
+        let commands = joined.lines().filter_map(|line| line.trim().strip_prefix(prompt));
+        let commands = commands.filter(|command| !command.is_empty() && !command.starts_with('#'));
+        let commands = commands.map(String::from).collect();
+        let is_shell = matches!(language, "sh" | "bash" | "shell" | "console");
+        Self { line, is_shell, mark, text, commands }
     }
 }
