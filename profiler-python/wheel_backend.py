@@ -12,13 +12,14 @@ import zipfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-METADATA = """Metadata-Version: 2.1
+METADATA = """Metadata-Version: 2.4
 Name: ktau
 Version: {version}
 Summary: Merged kernel and user profiling
-License: {license}
+License-Expression: {license}
 Requires-Python: >=3.10
 """
+LICENCES = (HERE.parent / "LICENSE-APACHE", HERE.parent / "LICENSE-MIT")
 WHEEL = "Wheel-Version: 1.0\nGenerator: ktau\nRoot-Is-Purelib: false\nTag: {tag}\n"
 
 
@@ -32,7 +33,7 @@ def record_line(name: str, content: bytes) -> str:
     return f"{name},sha256={digest},{len(content)}\n"
 
 
-def write_wheel(directory: Path, library: Path) -> Path:
+def write_wheel(directory: Path, library: Path, *notices: Path) -> Path:
     if not library.is_file():
         raise SystemExit(f"{library} is not built: use `cargo xtask wheel`")
     version, tag = workspace_field("version"), f"py3-none-linux_{platform.machine()}"
@@ -41,6 +42,9 @@ def write_wheel(directory: Path, library: Path) -> Path:
     files = {f"ktau/{path.name}": path.read_bytes() for path in sources}
     files["ktau/libktau.so"] = library.read_bytes()
     metadata = METADATA.format(version=version, license=workspace_field("license"))
+    for licence in (*LICENCES, *notices):
+        metadata += f"License-File: {licence.name}\n"
+        files[f"{info}/licenses/{licence.name}"] = licence.read_bytes()
     files[f"{info}/METADATA"] = metadata.encode()
     files[f"{info}/WHEEL"] = WHEEL.format(tag=tag).encode()
     record = "".join(record_line(name, content) for name, content in files.items())
@@ -63,6 +67,6 @@ def build_wheel(
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
-        raise SystemExit(f"usage: {sys.argv[0]} OUTPUT_DIRECTORY LIBRARY")
-    print(write_wheel(Path(sys.argv[1]), Path(sys.argv[2])))
+    if len(sys.argv) < 3:
+        raise SystemExit(f"usage: {sys.argv[0]} OUTPUT_DIRECTORY LIBRARY [NOTICES...]")
+    print(write_wheel(*map(Path, sys.argv[1:])))

@@ -1,4 +1,4 @@
-"""Run with the unpacked wheel by `cargo xtask dist --check`."""
+"""Run with the installed wheel by `cargo xtask dist --check`."""
 
 import os
 

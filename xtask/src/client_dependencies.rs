@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::process::{Run, cargo};
+use crate::metadata;
 
 const ALLOWED: &[&str] = &[
     "ktau",
@@ -18,11 +18,9 @@ const ALLOWED: &[&str] = &[
 ];
 
 pub fn check() -> Result<()> {
-    let tree =
-        cargo("tree --package ktau --all-features --edges normal,build --prefix none").read()?;
-    for name in tree.lines().filter_map(|line| line.split(' ').next()) {
+    for (name, _) in metadata::tree("--package ktau --all-features --edges normal,build")? {
         ensure!(
-            ALLOWED.contains(&name),
+            ALLOWED.contains(&name.as_str()),
             "the ktau crate now depends on {name}: do without it, or allow it in {}",
             file!()
         );

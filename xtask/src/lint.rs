@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::process::{Run, cargo, command, step};
-use crate::{ebpf, needs, paths, setup};
+use crate::{client_dependencies, ebpf, needs, notices, paths, setup};
 
 struct Check {
     name: &'static str,
@@ -21,7 +21,8 @@ const CHECKS: &[Check] = &[
     Check { name: "clippy-disabled", run: clippy_disabled },
     Check { name: "python-ruff", run: ruff },
     Check { name: "python-mypy", run: mypy },
-    Check { name: "client-dependencies", run: crate::client_dependencies::check },
+    Check { name: "client-dependencies", run: client_dependencies::check },
+    Check { name: "licences", run: || notices::of_product().map(drop) },
     Check { name: "shellcheck", run: shellcheck },
     Check { name: "html-biome", run: html_biome },
     Check { name: "html-tsc", run: html_tsc },
@@ -39,6 +40,8 @@ pub fn run(options: &Options) -> Result<()> {
     let chosen: Vec<_> = CHECKS.iter().filter(|check| check.name.contains(filter)).collect();
     ensure!(!chosen.is_empty(), "no check has `{filter}` in its name");
     setup::install(&needs::LINT)?;
+    setup::rust_component("rustfmt", "bin/rustfmt")?;
+    setup::rust_component("clippy", "bin/cargo-clippy")?;
     let mut failed = Vec::new();
     for check in chosen {
         if let Err(error) = step(check.name, check.run) {
@@ -65,25 +68,21 @@ fn files(patterns: &[&str]) -> Result<Vec<String>> {
 }
 
 fn rustfmt() -> Result<()> {
-    setup::rust_component("rustfmt", "bin/rustfmt")?;
     cargo("fmt --all --check").run()?;
     cargo("fmt --check --manifest-path fuzz/Cargo.toml").run()?;
     cargo("fmt --check --manifest-path profiler-ebpf/Cargo.toml").run()
 }
 
 fn clippy() -> Result<()> {
-    setup::rust_component("clippy", "bin/cargo-clippy")?;
     cargo("clippy --workspace --all-targets -- -D warnings").run()
 }
 
 fn clippy_fuzz() -> Result<()> {
-    setup::rust_component("clippy", "bin/cargo-clippy")?;
     let mut clippy = cargo("clippy --manifest-path fuzz/Cargo.toml -- -D warnings");
     clippy.env("CARGO_TARGET_DIR", paths::target()).run()
 }
 
 fn clippy_ebpf() -> Result<()> {
-    setup::rust_component("clippy", "bin/cargo-clippy")?;
     let mut clippy = ebpf::cargo_for_bpf("clippy")?;
     // The object's build would reuse this `core`, which has the machine's paths in it.
     clippy.env("CARGO_TARGET_DIR", paths::target().join("ebpf-lint"));
@@ -92,7 +91,6 @@ fn clippy_ebpf() -> Result<()> {
 
 /// The library with its instrumentation compiled out.
 fn clippy_disabled() -> Result<()> {
-    setup::rust_component("clippy", "bin/cargo-clippy")?;
     cargo("clippy -p ktau --features disabled -- -D warnings").run()
 }
 
@@ -103,13 +101,13 @@ fn ruff() -> Result<()> {
 
 fn mypy() -> Result<()> {
     let mut mypy = tool("mypy")?;
-    mypy.current_dir(crate::paths::checkout().join("profiler-python"));
-    mypy.arg("--cache-dir").arg(crate::paths::target().join("mypy")).run()
+    mypy.current_dir(paths::checkout().join("profiler-python"));
+    mypy.arg("--cache-dir").arg(paths::target().join("mypy")).run()
 }
 
 fn html_biome() -> Result<()> {
     let mut biome = tool("biome")?;
-    biome.current_dir(crate::paths::checkout().join("profiler-analysis"));
+    biome.current_dir(paths::checkout().join("profiler-analysis"));
     biome.args(["check", "--error-on-warnings"]).run()
 }
 

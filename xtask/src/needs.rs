@@ -28,6 +28,7 @@ pub const TESTS: Needs = Needs {
         "g++",
         "gfortran",
         "golang-go",
+        "iproute2",
         "libopenmpi-dev",
         "libxml2",
         "make",
@@ -35,6 +36,7 @@ pub const TESTS: Needs = Needs {
         "openmpi-bin",
         "pkgconf",
         "postgresql-client",
+        "python3-venv",
         "redis-tools",
         "strace",
         "sudo",
@@ -46,8 +48,14 @@ pub const TESTS: Needs = Needs {
 };
 
 /// For `cargo xtask dist`, and for trying its packages.
-pub const DIST: Needs =
-    Needs { debian: &["binutils", "dpkg-dev", "pkg-config", "python3"], python: &[], npm: &[] };
+pub const DIST: Needs = Needs {
+    debian: &["binutils", "dpkg-dev", "git", "iproute2", "mount", "pkgconf", "python3-venv"],
+    python: &[],
+    npm: &[],
+};
+
+/// For `cargo xtask wheel`.
+pub const WHEEL: Needs = Needs { debian: &["python3"], python: &[], npm: &[] };
 
 /// For the tests in guests. Their kernels and busybox are unpacked, not installed.
 pub const GUESTS: Needs = Needs { debian: &["cpio", "qemu-system-x86"], python: &[], npm: &[] };

@@ -54,10 +54,14 @@ pub fn cargo(arguments: &str) -> Command {
     cargo
 }
 
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
 /// A command that runs as root, through sudo if need be. Only `environment` is sure to reach it.
 pub fn as_root(program: impl AsRef<OsStr>, environment: &[(&str, OsString)]) -> Command {
-    let mut root = command(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
-    if root.get_program() == "sudo" {
+    let mut root = command(if is_root() { "env" } else { "sudo" });
+    if !is_root() {
         root.arg("env");
     }
     root.args(environment.iter().map(|(name, value)| format!("{name}={}", value.display())));

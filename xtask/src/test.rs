@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::process::{Run, as_root, cargo, command, step};
+use crate::process::{Run, as_root, cargo, command, is_root, step};
 use crate::programs::PRODUCT;
-use crate::{guest, needs, paths, postgres, setup};
+use crate::{demo, dist, guest, needs, paths, postgres, setup};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also try the packages, and run end-to-end tests in QEMU guests with Debian's kernels
+    /// Also run the demo, try the packages, and run end-to-end tests in QEMU guests with Debian's kernels
     #[arg(long)]
     all: bool,
     /// Run only this part, and build no more than it needs
@@ -31,6 +31,8 @@ enum Part {
     Unit,
     /// End-to-end tests on this machine's kernel
     E2e,
+    /// The demo, with the debug build
+    Demo,
     /// Make the packages from the debug build, install them elsewhere and use them
     Packages,
     /// End-to-end tests in guests
@@ -53,19 +55,21 @@ pub fn run(options: &Options) -> Result<()> {
 
     let mut outcomes = Vec::new();
     if wanted(Part::Unit) {
-        let mut unit = cargo("test --workspace --exclude ktau-tests --no-fail-fast --");
-        unit.args(filters).env("PATH", setup::path()?);
-        outcomes.push(step("unit tests", || unit.run()));
+        outcomes.push(step("unit tests", || cargo_test("--exclude ktau-tests --tests", filters)));
+        outcomes.push(step("documentation tests", || cargo_test("--doc", filters)));
     }
     // Root would compile workloads as it needs them, but into the user's directory.
-    if wanted(Part::Guests) || wanted(Part::E2e) && !rustix::process::geteuid().is_root() {
+    if wanted(Part::Guests) || wanted(Part::E2e) && !is_root() {
         step("build the workloads", || command(paths::debug().join("build-workloads")).run())?;
     }
     if wanted(Part::E2e) {
         outcomes.push(step("end-to-end tests", || run_as_root(&suite, filters)));
     }
+    if wanted(Part::Demo) && filters.is_empty() {
+        outcomes.push(step("demo", || demo::show(&paths::debug())));
+    }
     if wanted(Part::Packages) && filters.is_empty() {
-        outcomes.push(step("packages", crate::dist::test));
+        outcomes.push(step("packages", dist::test));
     }
     if wanted(Part::Guests) {
         let image = step("prepare the guests", || guest::Image::build(&suite, filters))?;
@@ -85,6 +89,11 @@ fn build(packages: &str) -> Result<PathBuf> {
     let suite = messages.find(|message| message["target"]["name"] == "e2e");
     let suite = suite.as_ref().and_then(|message| message["executable"].as_str());
     Ok(suite.context("cargo built no end-to-end tests")?.into())
+}
+
+fn cargo_test(selection: &str, filters: &[String]) -> Result<()> {
+    let mut cargo = cargo(&format!("test --workspace {selection} --no-fail-fast --"));
+    cargo.args(filters).env("PATH", setup::path()?).run()
 }
 
 fn run_as_root(suite: &Path, filters: &[String]) -> Result<()> {

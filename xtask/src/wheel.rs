@@ -1,14 +1,17 @@
 //! `cargo xtask wheel`: builds the Python wheel, with the library inside.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use tempfile::TempDir;
 
-use crate::paths;
 use crate::process::{Run, command};
 use crate::programs::Profile;
+use crate::{needs, notices, paths, setup};
 
 pub fn run(profile: &Profile) -> Result<()> {
+    setup::install(&needs::WHEEL)?;
     let library = profile.build("-p ktau")?.join("libktau.so");
     println!("{}", make(&paths::target().join("wheels"), &library)?.display());
     Ok(())
@@ -16,6 +19,10 @@ pub fn run(profile: &Profile) -> Result<()> {
 
 /// Makes a wheel with this `library` in `folder`, and returns its path.
 pub fn make(folder: &Path, library: &Path) -> Result<PathBuf> {
+    let scratch = TempDir::with_prefix("ktau-wheel-")?;
+    let notices = scratch.path().join(notices::FILE);
+    fs::write(&notices, notices::of_library()?)?;
     let mut backend = command("python3");
-    Ok(backend.arg("profiler-python/wheel_backend.py").arg(folder).arg(library).read()?.into())
+    backend.arg("profiler-python/wheel_backend.py").args([folder, library, &notices]);
+    Ok(backend.read()?.into())
 }

@@ -2,12 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use super::VERSION;
+use crate::metadata::{self, Package};
 use crate::paths;
 use crate::process::{Run, cargo, command};
 
@@ -15,40 +14,44 @@ use crate::process::{Run, cargo, command};
 const INPUT_LISTS: [&str; 4] = ["ktau.d", "ktaud.d", "libktau.d", "libktau_mpi.d"];
 
 pub struct Crate {
-    pub name: String,
-    pub unpacked: PathBuf,
+    name: String,
+    unpacked: PathBuf,
     source: PathBuf,
 }
 
-/// Packages every published crate, and builds each from its package.
-pub fn package() -> Command {
-    cargo("package --quiet --workspace --exclude xtask --exclude ktau-tests --allow-dirty")
-}
-
-/// Packages every published crate without building it, and unpacks it in `folder`.
+/// Packages every published crate, and unpacks it in `folder`. That becomes a workspace, in which
+/// the crates and the program of `tests/installed/rust` find each other as in a registry.
 pub fn unpack(folder: &Path) -> Result<Vec<Crate>> {
-    package().arg("--no-verify").arg("--target-dir").arg(folder).run()?;
-    let metadata = cargo("metadata --no-deps --format-version 1").read()?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let packages = metadata["packages"].as_array().context("cargo lists no packages")?;
-    let published = packages.iter().filter(|package| package["publish"].is_null());
-    published.map(|package| unpack_one(package, folder)).collect()
+    let mut published = metadata::packages("--no-deps")?;
+    published.retain(|package| package.publish.is_none());
+    let mut package = cargo("package --quiet --allow-dirty --no-verify");
+    package.args(published.iter().flat_map(|package| ["--package", &package.name]));
+    package.arg("--target-dir").arg(folder).run()?;
+    let crates = published.iter().map(|package| unpack_one(package, folder));
+    let crates = crates.collect::<Result<Vec<_>>>()?;
+
+    command("cp").args(["--recursive", "tests/installed/rust", "Cargo.lock"]).arg(folder).run()?;
+    let mut manifest = include_str!("workspace.toml").to_owned();
+    for Crate { name, .. } in &crates {
+        manifest += &format!("{name}.path = \"{name}-{VERSION}\"\n");
+    }
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    Ok(crates)
 }
 
-fn unpack_one(package: &Value, folder: &Path) -> Result<Crate> {
-    let name = package["name"].as_str().context("a package has no name")?;
-    let field = |key| package[key].as_str().with_context(|| format!("give {name} a `{key}`"));
-    for key in ["description", "license", "readme"] {
-        field(key)?;
-    }
+fn unpack_one(package: &Package, folder: &Path) -> Result<Crate> {
+    let name = &package.name;
+    let is_described = package.description.is_some() && package.license.is_some();
+    ensure!(is_described, "give {name} a `description` and a `license`");
     let archive = format!("package/{name}-{VERSION}.crate");
-    command("tar").args(["--extract", "--gzip", "--file", &archive]).current_dir(folder).run()?;
+    // Cargo packs every file with one date, by which it would take a changed crate for built.
+    let mut tar = command("tar");
+    tar.args(["--extract", "--touch", "--gzip", "--file", &archive]).current_dir(folder).run()?;
     let unpacked = folder.join(format!("{name}-{VERSION}"));
     for file in ["LICENSE-APACHE", "LICENSE-MIT", "README.md"] {
         ensure!(unpacked.join(file).is_file(), "the package of {name} lacks {file}");
     }
-    let source = Path::new(field("manifest_path")?).with_file_name("");
-    Ok(Crate { name: name.to_owned(), unpacked, source })
+    Ok(Crate { name: name.clone(), unpacked, source: package.folder().to_owned() })
 }
 
 /// Fails unless the packages hold every file that the build in `built` has read.

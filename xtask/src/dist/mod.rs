@@ -23,7 +23,8 @@ pub struct Options {
     /// Pack the debug build, which is no good for a release: it is slow, and names this machine
     #[arg(long)]
     debug: bool,
-    /// Also install the packages in a temporary directory, and profile programs with them
+    /// Also install ktau in each way that the manual shows, and profile programs with it. This
+    /// machine stays as it is
     #[arg(long)]
     check: bool,
 }
@@ -35,17 +36,21 @@ struct Packages {
     wheel: PathBuf,
 }
 
+impl Packages {
+    fn all(&self) -> impl Iterator<Item = &PathBuf> {
+        self.deb.iter().chain([&self.tarball, &self.wheel])
+    }
+}
+
 pub fn run(options: &Options) -> Result<()> {
     let built =
         if options.debug { Profile::DEBUG.build(PRODUCT)? } else { step("build", build::release)? };
     let packages = pack(&built, &paths::target().join("dist"), !options.debug)?;
     if options.check {
         trial::run(&packages, &built)?;
-        if !options.debug {
-            step("build each crate from its package", || crates::package().run())?;
-        }
+        trial::build_programs()?;
     }
-    for package in packages.deb.iter().chain([&packages.tarball, &packages.wheel]) {
+    for package in packages.all() {
         println!("{}", package.display());
     }
     Ok(())

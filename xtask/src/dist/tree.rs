@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::paths;
 use crate::process::{Run, command};
+use crate::{notices, paths};
 
-const PROGRAMS: [&str; 2] = ["ktau", "ktaud"];
+pub const PROGRAMS: [&str; 2] = ["ktau", "ktaud"];
 pub const BINARIES: [&str; 5] =
     ["bin/ktau", "bin/ktaud", "lib/libktau.a", "lib/libktau.so", "lib/libktau_mpi.so"];
 pub const UNIT: &str = "lib/systemd/system/ktaud.service";
@@ -21,7 +21,8 @@ pub fn fill(prefix: &Path, built: &Path) -> Result<()> {
     install(&prefix.join("bin"), PROGRAMS.map(|program| built.join(program)))?;
     install(&prefix.join(UNIT).with_file_name(""), ["dist/ktaud.service"])?;
     let documents = prefix.join(DOCUMENTS);
-    install(&documents, ["README.md", "LICENSE-APACHE", "LICENSE-MIT"])?;
+    install(&documents, ["README.md", "CONTRIBUTING.md", "LICENSE-APACHE", "LICENSE-MIT"])?;
+    fs::write(documents.join(notices::FILE), notices::of_product()?)?;
     command("cp").arg("--recursive").arg(paths::checkout().join("docs")).arg(&documents).run()?;
     command("strip").arg("--strip-debug").args(BINARIES).current_dir(prefix).run()?;
 
@@ -35,7 +36,8 @@ pub fn fill(prefix: &Path, built: &Path) -> Result<()> {
     command("chmod").arg("a+x").args(PROGRAMS).current_dir(prefix.join("bin")).run()
 }
 
-fn install(folder: &Path, files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+/// Copies `files`, which are absolute or in the checkout, into `folder`.
+pub fn install(folder: &Path, files: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
     fs::create_dir_all(folder)?;
     for file in files {
         let source = paths::checkout().join(file);

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::process::{Run, cargo, command, step};
 use crate::{paths, setup};
 
-const TARGET: &str = "bpfel-unknown-none";
+pub const TARGET: &str = "bpfel-unknown-none";
 const ARCHITECTURE: &str = "x86_64";
 const LINKER_VERSION: &str = "0.10.3";
 

@@ -17,7 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use crate::process::{command, step};
+use crate::process::{Run, command, step};
 use crate::{needs, paths, setup};
 
 /// The tests that guests run besides those of `guest::` and `whole::`: what depends on the
@@ -65,6 +65,7 @@ pub struct Image {
 impl Image {
     pub fn build(suite: &Path, filters: &[String]) -> Result<Self> {
         setup::install(&needs::GUESTS)?;
+        ensure_shared_tests_exist(suite)?;
         // Tests that change the kernel run alone, and those that cannot undo it come last.
         let batches = if filters.is_empty() {
             vec![
@@ -118,6 +119,15 @@ impl Image {
         qemu.wait()?;
         verdict
     }
+}
+
+/// A test that is renamed would otherwise leave the guests unnoticed.
+fn ensure_shared_tests_exist(suite: &Path) -> Result<()> {
+    let tests = command(suite).arg("--list").read()?;
+    for name in SHARED_TESTS {
+        ensure!(tests.contains(name), "no test is called {name}: mend the list in {}", file!());
+    }
+    Ok(())
 }
 
 /// Shows the console until the guest gives its verdict.
