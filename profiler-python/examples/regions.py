@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import AsyncIterator
 
 import ktau
 
@@ -27,8 +28,15 @@ async def fetch() -> int:
     return 7
 
 
+@ktau.region
+async def rows() -> AsyncIterator[int]:
+    for _ in range(2):
+        yield os.getppid()
+
+
 async def other_task() -> None:
-    os.getppid()
+    async for _ in rows():
+        os.getppid()
 
 
 async def serve() -> int:

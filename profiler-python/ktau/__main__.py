@@ -3,15 +3,30 @@
 import builtins
 import os
 import runpy
+import shlex
 import sys
 import types
 
 from . import _every_function
+from ._library import is_recording
 
 USAGE = """usage: python -m ktau SCRIPT [ARGUMENT...]
        python -m ktau -m MODULE [ARGUMENT...]
 
 Runs it with a region for every Python function. Start this under ktaud, or set PROFILEDIR."""
+
+
+def warn_if_nothing_records(arguments: list[str]) -> None:
+    """The program runs all the same, since ktaud may yet attach."""
+    if not is_recording():
+        command = shlex.join([sys.executable, "-m", "ktau", *arguments])
+        print(
+            "ktau: nothing is recording, so this run leaves no profile. Use one of\n"
+            f"  sudo ktaud -- {command}\n"
+            f"  PROFILEDIR=ktau-out {command}    (wall time only)\n"
+            f"  sudo ktaud --pid {os.getpid()}    (while it runs)",
+            file=sys.stderr,
+        )
 
 
 def run_script(path: str) -> None:
@@ -25,7 +40,10 @@ def run_script(path: str) -> None:
     module = types.ModuleType("__main__")
     module.__dict__.update(__file__=code.co_filename, __builtins__=builtins)
     sys.modules["__main__"] = module
-    sys.path[0] = os.path.dirname(os.path.realpath(path))
+    # With -P or -I, the first entry is the standard library's.
+    if not (getattr(sys.flags, "safe_path", False) or sys.flags.isolated):
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    warn_if_nothing_records(sys.argv)
     _every_function.install()
     exec(code, module.__dict__)
 
@@ -35,6 +53,7 @@ def main() -> None:
         case ["-h" | "--help"]:
             print(USAGE)
         case ["-m", module, *_]:
+            warn_if_nothing_records(sys.argv[1:])
             sys.argv = sys.argv[2:]
             _every_function.install()
             runpy.run_module(module, run_name="__main__", alter_sys=True)

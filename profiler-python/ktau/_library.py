@@ -74,6 +74,11 @@ def region_handle(name: object, file: str, line: int, flags: int = 0) -> c_void_
     return c_void_p(library.ktau_region_get(encode(name), encode(file), line, flags))
 
 
+def is_recording() -> bool:
+    """The beacon is 1 while nobody is profiling."""
+    return bool(ctypes.POINTER(c_uint64).in_dll(library, "ktau_beacon")[0] != 1)
+
+
 def _follow_children(run_id: bytes) -> None:
     """Without a daemon, each process writes its own files when it exits."""
     from multiprocessing import util

@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any, Literal, TypeVar, cast, overload
 
 from ._library import encode, library, region_handle
@@ -21,7 +21,7 @@ class Region:
 
     def __init__(self, name: str, file: str, line: int, flags: int, labels: Iterable[str]) -> None:
         self._handle = region_handle(name, file, line, flags)
-        self._labels = [encode(label) for label in labels]
+        self._labels = [encode(it) for it in ([labels] if isinstance(labels, str) else labels)]
 
     def __enter__(self) -> None:
         library.ktau_region_start(self._handle)
@@ -29,7 +29,7 @@ class Region:
             library.ktau_label(label)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is not None and issubclass(kind, Exception):
+        if kind is not None and issubclass(kind, Exception) and kind is not StopAsyncIteration:
             library.ktau_flag_error()
         library.ktau_region_stop(self._handle)
 
@@ -46,11 +46,26 @@ class Region:
         async def coroutine(*arguments: object, **keywords: object) -> object:
             return await self._in_steps(function(*arguments, **keywords))
 
+        async def stream(*arguments: object, **keywords: object) -> AsyncGenerator[Any, Any]:
+            items = function(*arguments, **keywords)
+            step = items.asend(None)
+            while True:
+                try:
+                    item = await self._in_steps(step)
+                except StopAsyncIteration:
+                    return
+                try:
+                    step = items.asend((yield item))
+                except BaseException as error:
+                    step = items.athrow(error)
+
         wrapper: Callable[..., Any] = plain
         if inspect.iscoroutinefunction(function):
             wrapper = coroutine
         elif inspect.isgeneratorfunction(function):
             wrapper = generator
+        elif inspect.isasyncgenfunction(function):
+            wrapper = stream
         return cast(Function, functools.wraps(function)(wrapper))
 
     @types.coroutine
@@ -88,6 +103,8 @@ def region(
     A call that an exception leaves is flagged as failed. A `with` block must not hold an `await`
     or a `yield`: decorate the function instead.
     """
+    if kind not in _KINDS:
+        raise ValueError(f"{kind!r} is no kind of region; choose one of {', '.join(_KINDS)}")
     caller = sys._getframe(1)
     place = (caller.f_code.co_filename, caller.f_lineno)
     flags = _KINDS[kind] | (_SEPARATE if separate else 0)

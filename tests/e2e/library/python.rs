@@ -33,6 +33,8 @@ fn regions_are_blocks_and_decorators() {
     run.report.assert_work("load", 1, 0);
     run.report.assert_work("parse", 3, 3);
     run.report.assert_work("fetch", 2, 1);
+    run.report.assert_work("rows", 3, 2);
+    assert_eq!(run.report.function("rows").more["errors"], 0);
     assert_eq!(run.report.function("check").more["errors"], 1);
     assert_eq!(run.report.function("fetch").more["errors"], 0);
     assert_eq!(named(run.report.thread_with("load"), "labels", "pure python")["calls"], 3);
@@ -44,7 +46,11 @@ fn every_function_is_a_region_in_threads_and_children() {
     require_programs!("python3");
     let lab = lab!();
     let mut workers = example(&lab, &["-m", "ktau"], "workers.py");
-    let report = lab.launch(&workers).report;
+    let advice = "nothing is recording";
+    assert_eq!(Process::run(&workers).success().stderr.matches(advice).count(), 1);
+    let run = lab.launch(&workers);
+    assert!(!run.ktaud.stderr.contains(advice), "{}", run.ktaud.stderr);
+    let report = run.report;
     let work = report
         .threads_with("work")
         .into_iter()
@@ -54,5 +60,6 @@ fn every_function_is_a_region_in_threads_and_children() {
     assert_eq!(work, [1, 2, 3, 4]);
     report.thread_named("reader").assert_work("work", 1, 2);
     assert_eq!(report.warnings_about("region"), 0);
-    assert_eq!(by_itself(&lab, &mut workers).1.threads_with("work").len(), 4);
+    let (alone, report) = by_itself(&lab, &mut workers);
+    assert_eq!((&*alone.stderr, report.threads_with("work").len()), ("", 4));
 }
