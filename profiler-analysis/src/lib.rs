@@ -5,12 +5,18 @@
 
 #![forbid(unsafe_code)]
 
+mod caveats;
 pub mod check;
 pub mod diff;
 pub mod export;
+mod figures;
+pub mod find;
 pub mod html;
 pub mod load;
+pub mod losses;
 pub mod names;
+mod near;
+pub mod parts;
 pub mod ranks;
 pub mod sink;
 pub mod tail;

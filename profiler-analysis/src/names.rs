@@ -1,10 +1,12 @@
-//! How functions, threads and culprits are named to a reader.
+//! How functions, threads, commands and instants are named to a reader.
 
-use ktau_core::profile::{CallTree, Function, FunctionKind, Role, Thread};
+use std::time::{Duration, UNIX_EPOCH};
+
+use ktau_core::profile::{CallTree, Function, FunctionKind, Profile, Role, Run, Thread};
 use ktau_core::text::printable;
 use ktau_core::units::count;
 
-pub fn kind_name(kind: FunctionKind) -> &'static str {
+pub(crate) fn kind_name(kind: FunctionKind) -> &'static str {
     match kind {
         FunctionKind::Function => "function",
         FunctionKind::Marker => "marker",
@@ -14,7 +16,7 @@ pub fn kind_name(kind: FunctionKind) -> &'static str {
 }
 
 /// The name, with the call site if that is what sets the function apart. Safe on a terminal.
-pub fn function_label(function: &Function) -> String {
+pub(crate) fn function_label(function: &Function) -> String {
     match function {
         Function { separate: true, name, file, line, .. } => {
             printable(&format!("{name} ({file}:{line})"))
@@ -52,4 +54,32 @@ pub fn thread_label(thread: &Thread) -> String {
     }
     let named = format!("{node}.{context}.{index} {}", printable(&thread.name));
     format!("{} ({details})", named.trim_end())
+}
+
+/// Such as `2031-05-04T12:00:00.123456Z`.
+pub(crate) fn timestamp(unix_ns: u64) -> String {
+    humantime::format_rfc3339_micros(UNIX_EPOCH + Duration::from_nanos(unix_ns)).to_string()
+}
+
+/// The command as a shell would take it.
+pub(crate) fn command_line(profile: &Profile) -> String {
+    const LONGEST: usize = 300;
+    let quoted = |word: &String| {
+        let plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
+        match !word.is_empty() && word.chars().all(plain) {
+            true => word.clone(),
+            false => format!("'{}'", printable(word).replace('\'', "'\\''")),
+        }
+    };
+    let mut line = profile.run.command.iter().map(quoted).collect::<Vec<_>>().join(" ");
+    if line.len() > LONGEST {
+        line.replace_range(line.floor_char_boundary(LONGEST).., " ...");
+    }
+    if line.is_empty() { "(command unknown)".to_owned() } else { line }
+}
+
+/// When the run began, to the second, if that is known.
+pub(crate) fn start_of(run: &Run) -> Option<String> {
+    let unix_ns = Some(run.started_unix_ns).filter(|&unix_ns| unix_ns != 0)?;
+    Some(format!("{:.19} UTC", timestamp(unix_ns).replace('T', " ")))
 }

@@ -4,14 +4,18 @@
 //! all of its callers too.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 
 use ktau_core::cost::Cost;
 use ktau_core::event::{Cause, Event, EventId, EventTable};
 use ktau_core::profile::{Profile, Thread};
+use ktau_core::text::printable;
+use ktau_core::units::duration;
 use ktau_core::{Group, Kind};
 
 use crate::load;
 use crate::names::row_label;
+use crate::parts::{PART_COUNT, parts_of};
 use crate::sink::{Sink, culprit};
 
 /// A rank is an outlier in a function if it exceeds the median by this part of the median,
@@ -25,14 +29,11 @@ const LEAST_PART_OF_RUN: f32 = 0.005;
 /// time spent waiting for the culprit's victim.
 const CULPRIT_WEIGHT: u64 = 10;
 
-/// User time, then the exclusive time of each of [`Group::PARTS`].
-const PARTS: usize = 1 + Group::PARTS.len();
-
 /// One function on one rank. There may be millions, hence `f32`.
 #[derive(Clone, Copy, Default)]
 struct Cell {
     ran: bool,
-    part_ns: [f32; PARTS],
+    part_ns: [f32; PART_COUNT],
     /// The event that stands for the outside culprit which took most, and what that took.
     culprit: EventId,
     culprit_ns: f32,
@@ -53,6 +54,20 @@ pub struct Rank {
     pub host: String,
     pub affinity: String,
     is_mpi_rank: bool,
+}
+
+/// Such as `2 on node1 (CPUs 0-3)`. Safe on a terminal.
+impl fmt::Display for Rank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.node)?;
+        if !self.host.is_empty() {
+            write!(f, " on {}", printable(&self.host))?;
+        }
+        if !self.affinity.is_empty() {
+            write!(f, " (CPUs {})", printable(&self.affinity))?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default)]
@@ -93,6 +108,29 @@ pub struct Outlier {
 impl Outlier {
     pub fn excess_ns(&self) -> u64 {
         self.own_ns.saturating_sub(self.median_ns)
+    }
+
+    /// The name of what grew most.
+    pub(crate) fn grown_part(&self, profile: &Profile) -> &'static str {
+        match self.growth.0 {
+            _ if !profile.run.measured.contains(Group::Kernel) => "wall",
+            group => group.map_or("user", Group::name),
+        }
+    }
+
+    /// The finding in a plain sentence. Safe on a terminal.
+    pub(crate) fn explanation(&self, profile: &Profile) -> String {
+        let cause = match &self.culprit {
+            Some((name, ns)) => format!("{name} took {} of it", duration(*ns)),
+            None => {
+                format!("{} time grew by {}", self.grown_part(profile), duration(self.growth.1))
+            }
+        };
+        let [own, median] = [self.own_ns, self.median_ns].map(duration);
+        let Self { rank, function, .. } = self;
+        printable(&format!(
+            "Rank {rank} spent {own} in {function}, against a median of {median}: {cause}."
+        ))
     }
 }
 
@@ -135,12 +173,10 @@ impl RanksBuilder {
             self.cells.resize_with(next.max(index + 1), Vec::new);
             let cells = &mut self.cells[index];
             cells.resize(cells.len().max(rank + 1), Cell::default());
-            let (cell, groups) = (&mut cells[rank], own.groups(events));
+            let cell = &mut cells[rank];
             cell.ran = true;
-            let parts = [own.user_ns]
-                .into_iter()
-                .chain(Group::PARTS.map(|group| groups[group].exclusive_ns));
-            cell.part_ns.iter_mut().zip(parts).for_each(|(sum, ns)| *sum += ns as f32);
+            let parts = cell.part_ns.iter_mut().zip(parts_of(own, events));
+            parts.for_each(|(sum, ns)| *sum += ns as f32);
             if culprit == cell.culprit {
                 cell.culprit_ns += culprit_ns;
                 cell.namesakes = cell.namesakes.max(namesakes);
@@ -235,7 +271,7 @@ impl Ranks {
         };
         let (slow_ns, noisy_ns) =
             (threshold_of(&Cell::wall_ns), threshold_of(&|cell| cell.culprit_ns));
-        let part_medians: [f32; PARTS] =
+        let part_medians: [f32; PART_COUNT] =
             std::array::from_fn(|part| median_of(&|cell| cell.part_ns[part]));
         let (function, median_ns) = (function.to_owned(), median_ns as u64);
 

@@ -81,7 +81,7 @@ impl fmt::Display for Sink {
 }
 
 /// Who or what is to blame for an event, if it is interference. Safe on a terminal.
-pub fn culprit(event: &Event) -> Option<String> {
+pub(crate) fn culprit(event: &Event) -> Option<String> {
     let name = match (Sink::of(event)?, &event.cause) {
         (Sink::CpuWait, Cause::Task { name, .. }) if name.is_empty() => {
             "another user's task".to_owned()
@@ -99,7 +99,7 @@ pub fn culprit(event: &Event) -> Option<String> {
 }
 
 /// The events of `cost` summed under the keys that `key` gives them, most time first.
-pub fn ranked<K: Ord>(
+pub(crate) fn ranked<K: Ord>(
     cost: &Cost,
     events: &EventTable,
     key: impl Fn(&Event) -> Option<K>,

@@ -4,16 +4,20 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use ktau_core::annotations::Annotations;
 use ktau_core::cost::Cost;
-use ktau_core::profile::{CallTree, Function, Profile, Role, SlowCall, Thread, UserEvent};
-use ktau_core::text::printable;
+use ktau_core::profile::{
+    AllocationSite, CallTree, LabelTotal, Profile, Role, SlowCall, Thread, UserEvent,
+};
+use ktau_core::roster::add_counts;
 use ktau_core::tree::{FlatRow, TreeBuilder};
 
 use crate::load::{self, Source};
-use crate::names::{function_label, row_label, thread_label};
+use crate::names::{row_label, thread_label};
 
 /// The slowest calls of a function that are kept over all threads, unless one thread kept more.
-const KEPT_CALLS: usize = 1000;
+/// It is also the most that `--slowest` takes.
+pub(crate) const KEPT_CALLS: usize = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
@@ -29,11 +33,10 @@ pub struct Totals {
     pub ktau_ns: u64,
     /// The losses that befell these threads, as opposed to the run as a whole.
     pub losses: BTreeMap<String, u64>,
-    /// Calls and cost under each label.
-    pub labels: BTreeMap<String, (u64, Cost)>,
-    pub user_events: BTreeMap<String, UserEvent>,
-    /// Count and bytes, by file and line.
-    pub allocation_sites: BTreeMap<(String, u32), (u64, u64)>,
+    /// These three are in the order of their names.
+    pub labels: Vec<LabelTotal>,
+    pub user_events: Vec<UserEvent>,
+    pub allocation_sites: Vec<AllocationSite>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +73,7 @@ impl Across {
 #[derive(Default)]
 pub struct TotalsBuilder {
     tree: TreeBuilder,
+    annotations: Annotations,
     totals: Totals,
     most_kept: usize,
     ranges: bool,
@@ -90,23 +94,9 @@ impl TotalsBuilder {
         totals.threads.push(ThreadRow { label, role, partial, total });
         totals.processes.insert((thread.node, thread.context));
         totals.hosts.insert(load::host(thread).to_owned());
-        add(&mut totals.ktau_ns, thread.ktau_ns);
-        for (kind, &times) in &thread.losses {
-            add(totals.losses.entry(kind.clone()).or_default(), times);
-        }
-        for label in &thread.labels {
-            let (calls, total) = totals.labels.entry(label.name.clone()).or_default();
-            add(calls, label.calls);
-            *total += &label.total;
-        }
-        for event in &thread.user_events {
-            totals.user_events.entry(event.name.clone()).or_default().merge(event);
-        }
-        for site in &thread.allocation_sites {
-            let sum = totals.allocation_sites.entry((site.file.clone(), site.line)).or_default();
-            add(&mut sum.0, site.count);
-            add(&mut sum.1, site.bytes);
-        }
+        totals.ktau_ns = totals.ktau_ns.saturating_add(thread.ktau_ns);
+        add_counts(&mut totals.losses, thread.losses.iter().map(|(kind, &times)| (kind, times)));
+        self.annotations.add_thread(thread);
     }
 
     fn add_functions(&mut self, thread: &Thread, label: &Arc<str>) {
@@ -143,29 +133,15 @@ impl TotalsBuilder {
         let (tree, mut totals) = (self.tree.finish(), self.totals);
         totals.across.resize_with(tree.functions.len(), Across::default);
         totals.across.iter_mut().for_each(|across| across.trim(self.most_kept));
-        Totals { flat: tree.flat(), tree, ..totals }
+        let Thread { labels, user_events, allocation_sites, .. } =
+            self.annotations.given_to(Thread::default());
+        Totals { flat: tree.flat(), tree, labels, user_events, allocation_sites, ..totals }
     }
-}
-
-fn add(sum: &mut u64, amount: u64) {
-    *sum = sum.saturating_add(amount);
 }
 
 fn widen(range: &mut Option<(u64, u64)>, value: u64) {
     let (least, most) = range.unwrap_or((value, value));
     *range = Some((least.min(value), most.max(value)));
-}
-
-/// A name that picks no function, or several.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum UnknownFunction {
-    #[error("no function `{name}` ran; {}", match .near.as_slice() {
-        [] => "`ktau report` lists those that did".to_owned(),
-        near => format!("did you mean `{}`?", near.join("`, `")),
-    })]
-    Missing { name: String, near: Vec<String> },
-    #[error("`{name}` could be `{}`; give one of these in full", .candidates.join("`, `"))]
-    Ambiguous { name: String, candidates: Vec<String> },
 }
 
 impl Totals {
@@ -191,39 +167,5 @@ impl Totals {
 
     pub fn label(&self, function: usize) -> String {
         row_label(&self.tree, function)
-    }
-
-    /// The function called `name`, or else the one that is so called without its module, class
-    /// or parameters.
-    pub fn find(&self, name: &str) -> Result<usize, UnknownFunction> {
-        let matching = |matches: &dyn Fn(&Function) -> bool| -> Vec<usize> {
-            let all = 1..self.tree.functions.len();
-            all.filter(|&index| matches(&self.tree.functions[index])).collect()
-        };
-        let mut found =
-            matching(&|function| function.name == name || function_label(function) == name);
-        if found.is_empty() {
-            found = matching(&|function| {
-                let bare = function.name.split('(').next().unwrap_or_default().trim_end();
-                let scope = bare.strip_suffix(name);
-                scope.is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.']))
-            });
-        }
-        let labels = |indices: &[usize]| indices.iter().take(5).map(|&i| self.label(i)).collect();
-        match found[..] {
-            [index] => Ok(index),
-            [] => {
-                let near = matching(&|function| {
-                    let short = function.name.len() < 200;
-                    function.name.contains(name)
-                        || short && strsim::jaro_winkler(&function.name, name) > 0.85
-                });
-                Err(UnknownFunction::Missing { name: printable(name), near: labels(&near) })
-            }
-            _ => Err(UnknownFunction::Ambiguous {
-                name: printable(name),
-                candidates: labels(&found),
-            }),
-        }
     }
 }

@@ -1,6 +1,7 @@
 use ktau_analysis::check::Verdict::{Over, Unknown, Within};
-use ktau_analysis::check::{Verdict, check, parse_budgets};
+use ktau_analysis::check::{Budget, Verdict, check, parse_budgets};
 use ktau_analysis::totals::Totals;
+use ktau_analysis::trace::replay::window_id;
 use ktau_core::profile::Profile;
 use ktau_core::sketch::{Sketch, Stay};
 use ktau_core::{Group, GroupSet, Kind};
@@ -76,6 +77,13 @@ fn only_what_bears_on_a_budget_makes_it_unknown() {
         verdicts(|p| p.losses = [("of_a_new_kind".into(), 1)].into()),
         [Unknown, Unknown, Unknown, Over]
     );
+    for of_a_trace in ["trace_events_dropped", "stream_records_lost"] {
+        let mut profile = program();
+        profile.losses = [(of_a_trace.into(), 1)].into();
+        assert_eq!(judge(&profile, "max.syscalls = 9").0, Within);
+        profile.run.id = window_id(&profile.run.id, 0, 1);
+        assert_eq!(judge(&profile, "max.syscalls = 9").0, Unknown);
+    }
     assert_eq!(verdicts(|p| p.run.finished = false), [Unknown, Unknown, Unknown, Over]);
     assert_eq!(verdicts(|p| p.threads[0].tree.functions[1].name = "hop".into()), [Unknown; 4]);
     let of_another_thread = |profile: &mut Profile| {
@@ -97,8 +105,8 @@ fn a_mistyped_budget_is_an_error_with_its_line() {
         ("maximum.faults = 0", "3: unknown field `maximum`"),
         ("max.TCP.calls = 0", "3: put a metric with a dot in quotes"),
         ("max.faults = 0\nwarm_up.syscalls = 1", "4: a warm-up of `syscalls` applies to no limit"),
-        ("max.'SYSCALL:fsnyc.calls' = 0", "3: `fsnyc` is no routine of SYSCALL"),
-        ("max.'TCP:write.calls' = 0", "3: `write` is no routine of TCP"),
+        ("max.fsync = 0", "3: `fsync` is not a metric; did you mean `SYSCALL:fsync.calls`?"),
+        ("max.'SYSCAL.time' = 0", "3: `SYSCAL.time` is not a metric; did you mean `SYSCALL.time`?"),
         ("max.p99 = 2ms", "3: "),
         ("", "1: this budget limits nothing"),
     ];
@@ -108,4 +116,38 @@ fn a_mistyped_budget_is_an_error_with_its_line() {
         assert!(error.to_string().starts_with(start), "{error}");
     }
     assert!(parse_budgets(b"# nothing").is_err());
+}
+
+#[test]
+fn a_misspelt_routine_never_passes() {
+    let cases = [
+        ("SYSCALL:fsnyc", "did you mean `fsync`?"),
+        ("SYSCALL:Write", "did you mean `write`?"),
+        ("SYSCALL:blocked", "it is one of SCHED"),
+        ("TCP:write", "did you mean `tcp:write`?"),
+        ("BH:NET_RXX", "did you mean `NET_RX`?"),
+        ("SIGNAL:SIGPIP", "did you mean `SIGPIPE`?"),
+        ("SIGNAL:SIGKILL", "did you mean `SIGILL`?"),
+        ("EXCEPT:", "lists those that ran"),
+    ];
+    for (routine, end) in cases {
+        let error = Budget::default().add_limit(&format!("{routine}.calls"), "0").unwrap_err();
+        assert!(error.ends_with(end), "{error}");
+    }
+
+    let tick = [Stay::new(Kind::Vector, "local_timer", 1, 500)];
+    let profile =
+        Sketch::new("run").calls(&["hot"], 1, 9, &[]).calls(&["cold"], 1, 9, &tick).finish();
+    let of = |routine: &str| judge(&profile, &format!("max.'{routine}.calls' = 0"));
+    for never_ran in
+        ["IRQ:local_timer", "BH:RCU", "SIGNAL:SIG34", "SYSCALL:wait4", "TCP:tcp:receive"]
+    {
+        assert_eq!(of(never_ran).0, Within, "{never_ran}");
+    }
+    for (doubtful, passage) in
+        [("IRQ:lcoal_timer", "`local_timer`?"), ("SYSCALL:waitpid", "32-bit")]
+    {
+        let (verdict, line) = of(doubtful);
+        assert!(verdict == Unknown && line.contains(passage), "{line}");
+    }
 }

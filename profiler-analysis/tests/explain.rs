@@ -138,3 +138,27 @@ fn the_noisy_rank_comes_before_those_that_wait_for_it() {
     }
     assert_eq!(Ranks::of(&job(16, 0)).outliers, []);
 }
+
+#[test]
+fn a_function_is_found_by_a_short_name_and_suggested_for_a_slip() {
+    let names = [
+        "server::http::handle",
+        "int db::open(char *, void (*)(int)) const",
+        "char *copy(char *)",
+        "(anonymous namespace)::flush(int)",
+        "(anonymous namespace)::sync",
+        "json.decoder.scan",
+        "load data",
+    ];
+    let mut sketch = Sketch::new("run");
+    names.iter().for_each(|name| _ = sketch.calls(&[name], 1, 1000, &[]));
+    let totals = Totals::of(&sketch.finish().threads);
+    let found = ["http::handle", "db::open", "copy", "flush", "sync", "scan"];
+    assert_eq!(found.map(|name| totals.find(name).unwrap()), [1, 2, 3, 4, 5, 6]);
+    for (typed, meant) in [("hnadle", 0), ("OPEN", 1), ("decoder.scna", 5), ("data", 6)] {
+        let error = totals.find(typed).unwrap_err().to_string();
+        assert!(error.ends_with(&format!("did you mean `{}`?", names[meant])), "{error}");
+    }
+    let unmarked = Totals::of(&Sketch::new("run").finish().threads);
+    assert!(unmarked.find("main").unwrap_err().to_string().contains("--probe"));
+}

@@ -144,7 +144,11 @@ fn losses_and_what_was_not_measured_are_stated() {
     let mut profile = server();
     profile.losses = [("kernel_events_lost".into(), 3)].into();
     profile.run.measured = GroupSet::ALL.without(Group::Icmp);
-    assert_shows(&profile, View::Flat, &["ICMP: not measured\n", "3 kernel_events_lost\n"]);
+    assert_shows(
+        &profile,
+        View::Flat,
+        &["ICMP: not measured\n", "3 kernel_events_lost. New threads came"],
+    );
     profile.run.measured = GroupSet::NONE;
     assert_shows(&profile, View::Flat, &["kernel: not measured", "calls total self function\n"]);
     assert!(render(&profile, &View::Noise, &Order::default(), None).is_err());
@@ -275,4 +279,13 @@ fn a_tree_of_any_depth_takes_output_in_proportion() {
     let mut folded = Vec::new();
     ktau_analysis::export::folded::write(&mut folded, &profile, &profile.threads[0].tree).unwrap();
     assert!(folded.ends_with(b";f;[deeper frames] 19489\n"));
+}
+
+#[test]
+fn the_advice_to_keep_more_calls_stays_within_what_the_option_takes() {
+    let mut sketch = Sketch::new("run");
+    sketch.profile.run.slowest = 10;
+    let profile = sketch.calls(&["few"], 5000, 9, &[]).calls(&["many"], 500_000, 9, &[]).finish();
+    assert_shows(&profile, View::Tail("few".into()), &["`--slowest 50` would keep all"]);
+    assert_shows(&profile, View::Tail("many".into()), &["`--slowest 1000` would keep more"]);
 }

@@ -7,15 +7,15 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use ktau_analysis::load::shown;
+use ktau_analysis::losses::explained_lines;
 use ktau_analysis::text::Style;
 use ktau_core::profile::Profile;
-use ktau_core::summary::loss_lines;
 
 /// Runs `fill` on `file`, or on standard output. A closed pipe ends it early and is no error.
 pub fn write(file: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let failed = |error: &io::Error| {
         let place = file.map_or_else(|| "standard output".to_owned(), shown);
-        anyhow!("cannot write to {place}: {error}; choose a writable place with room with -o")
+        anyhow!("cannot write to {place}: {error}; choose a place that is writable and has room")
     };
     let sink: Box<dyn Write> = match file {
         Some(file) => Box::new(File::create(file).map_err(|error| failed(&error))?),
@@ -54,7 +54,7 @@ pub fn style(file: Option<&Path>) -> Style {
 
 /// For formats that have no place for losses.
 pub fn warn_of_losses(profile: &Profile) {
-    loss_lines(profile).for_each(|line| complain(&line));
+    explained_lines(profile).for_each(|line| complain(&line));
 }
 
 pub fn complain(message: &str) {

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use ktau_analysis::export::perfetto::PerfettoWriter;
-use ktau_analysis::load::{Selection, shown};
+use ktau_analysis::load::{self, Selection, shown};
 use ktau_analysis::trace::print::Printer;
-use ktau_analysis::trace::replay::{WHOLE, replay};
+use ktau_analysis::trace::replay::{WHOLE, replay, window_id};
 use ktau_analysis::trace::{self, Findings, Trace};
 use ktau_core::output::{self as files, Existing, Layout, TauOptions};
 use ktau_core::profile::Profile;
@@ -74,6 +74,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 /// `ktau report --format perfetto`
 pub fn perfetto(dir: &Path, selection: &Selection, file: Option<&Path>) -> Result<()> {
     let mut traces = trace::open(dir)?;
+    let mut threads = traces.iter().flat_map(|trace| trace.index.threads.values());
+    if !selection.is_all() && !threads.any(|thread| selection.allows_traced(thread)) {
+        return Err(load::Error::NoThreadSelected.into());
+    }
     let zero_unix_ns = trace::zero_unix_ns(&traces);
     output::write(file, |out| {
         let mut writer = PerfettoWriter::new(out, selection, zero_unix_ns);
@@ -176,7 +180,7 @@ impl Series<'_> {
     fn write_window(&self, nth: u64, collector: usize, mut profile: Profile) -> Result<()> {
         let is_series = self.options.every.is_some();
         let dir = if is_series { self.dir.join(format!("{nth:05}")) } else { self.dir.into() };
-        profile.run.id += &format!("-replay-{}-{}", self.start_ns(nth), self.start_ns(nth + 1));
+        profile.run.id = window_id(&profile.run.id, self.start_ns(nth), self.start_ns(nth + 1));
         let existing = if self.options.overwrite { Existing::Overwrite } else { Existing::Refuse };
         files::prepare(&dir, &profile.run.id, existing)?;
         files::write_record(&dir, &collector.to_string(), &profile)?;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::metric::Metric;
+use super::routine;
 use crate::load::decode_text;
 
 const PER_CALL: &str = "/call";
@@ -38,7 +39,9 @@ impl Budget {
         let name = name.trim();
         let bare = name.strip_suffix(PER_CALL);
         let metric: Metric = bare.unwrap_or(name).parse()?;
-        metric.check_routine()?;
+        if let Some((group, name)) = metric.group().zip(metric.routine()) {
+            routine::check_name(group, name)?;
+        }
         if bare.is_some() && matches!(metric, Metric::Latency(_) | Metric::Calls) {
             return Err(format!("`{name}` makes no sense; leave out `{PER_CALL}`"));
         }

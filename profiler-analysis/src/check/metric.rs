@@ -7,6 +7,9 @@ use ktau_core::profile::Profile;
 use ktau_core::text::printable;
 use ktau_core::{Group, units};
 
+use super::routine;
+use crate::near;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Metric {
     /// Calls of the function itself.
@@ -62,17 +65,31 @@ impl FromStr for Metric {
             return Ok(Self::Counter(counter.to_owned()));
         }
         let short = SHORT_NAMES.iter().find(|(short, _)| short.eq_ignore_ascii_case(name));
-        Self::of_kernel(short.map_or(name, |(_, long)| long)).ok_or_else(|| {
-            let known = || SHORT_NAMES.iter().map(|n| n.0).chain(PLAIN_NAMES.iter().map(|n| n.0));
-            let near = known().find(|known| strsim::damerau_levenshtein(known, name) == 1);
-            format!(
-                "`{}` is not a metric; {}choose {}, GROUP[:ROUTINE].calls, GROUP[:ROUTINE].time or counter:NAME",
-                printable(name),
-                near.map(|near| format!("did you mean `{near}`? Otherwise ")).unwrap_or_default(),
-                known().collect::<Vec<_>>().join(", "),
-            )
-        })
+        Self::of_kernel(short.map_or(name, |(_, long)| long)).ok_or_else(|| refusal(name))
     }
+}
+
+/// Says that `name` is no metric, and what is.
+fn refusal(name: &str) -> String {
+    let known = SHORT_NAMES.iter().map(|n| n.0).chain(PLAIN_NAMES.iter().map(|n| n.0));
+    let of_groups = Group::ALL
+        .map(|group| ["calls", "time"].map(|figure| format!("{}.{figure}", group.name())));
+    let routine = name.rsplit_once('.').map_or(name, |(place, _)| place);
+    let routine = routine.split_once(':').map_or(routine, |(_, routine)| routine);
+    let figure = if name.ends_with(".time") { "time" } else { "calls" };
+    let advice = match routine::group_of(routine) {
+        Some(group) => Some(format!("did you mean `{}:{routine}.{figure}`?", group.name())),
+        None => near::suggestion(
+            name,
+            known.clone().chain(of_groups.iter().flatten().map(String::as_str)),
+        ),
+    };
+    format!(
+        "`{}` is not a metric; {} {}, GROUP[:ROUTINE].calls, GROUP[:ROUTINE].time or counter:NAME",
+        printable(name),
+        advice.map_or("choose".to_owned(), |advice| advice + " Otherwise choose"),
+        known.collect::<Vec<_>>().join(", "),
+    )
 }
 
 impl Metric {
@@ -87,48 +104,7 @@ impl Metric {
         }
     }
 
-    /// Refuses a routine that no profile could hold, since a limit on it would always pass. The
-    /// names of interrupts are up to their drivers, so any will do.
-    pub(super) fn check_routine(&self) -> Result<(), String> {
-        let (Some(group), Some(name)) = (self.group(), self.routine()) else { return Ok(()) };
-        let is_syscall = |name: &str| {
-            name.parse::<syscalls::x86_64::Sysno>().is_ok()
-                || name.parse::<syscalls::x86::Sysno>().is_ok()
-        };
-        let on_socket = |prefix| {
-            name.strip_prefix(prefix).is_some_and(|rest| rest == "receive" || is_syscall(rest))
-        };
-        let in_capitals = !name.is_empty() && !name.contains(char::is_lowercase);
-        let (possible, examples) = match group {
-            Group::Syscall => (is_syscall(name), "read"),
-            Group::Irq => (!name.is_empty(), "local_timer"),
-            Group::Bh => (in_capitals, "NET_RX"),
-            Group::Sched => (
-                matches!(name, "blocked" | "runqueue" | "preempted"),
-                "blocked, runqueue or preempted",
-            ),
-            Group::Except => {
-                (matches!(name, "minor_fault" | "major_fault"), "minor_fault or major_fault")
-            }
-            Group::Signal => (in_capitals && name.starts_with("SIG"), "SIGUSR1"),
-            Group::Socket => (on_socket("socket:"), "socket:read"),
-            Group::Tcp => (on_socket("tcp:"), "tcp:read"),
-            Group::Icmp => (on_socket("icmp:"), "icmp:sendto"),
-            Group::Kernel => {
-                return Err("KERNEL has no routines; name the routine's own group".into());
-            }
-        };
-        let refusal = || {
-            format!(
-                "`{}` is no routine of {}; name one such as {examples}",
-                printable(name),
-                group.name()
-            )
-        };
-        possible.then_some(()).ok_or_else(refusal)
-    }
-
-    pub fn is_time(&self) -> bool {
+    fn is_time(&self) -> bool {
         matches!(self, Self::Wall | Self::User | Self::Latency(_) | Self::Time(..))
     }
 
@@ -203,7 +179,7 @@ impl Metric {
         match amount {
             _ if self.is_time() => units::duration(amount.round() as u64),
             _ if amount.fract() == 0.0 => units::count(amount as u64),
-            _ => crate::text::number(amount),
+            _ => crate::figures::number(amount),
         }
     }
 }

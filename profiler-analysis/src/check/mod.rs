@@ -2,6 +2,7 @@
 
 mod budget;
 mod metric;
+mod routine;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -14,7 +15,10 @@ use ktau_core::text::printable;
 
 pub use self::budget::{Budget, BudgetError, Limit, parse_budgets};
 pub use self::metric::Metric;
+use crate::losses::{Bearing, bearing};
+use crate::near;
 use crate::totals::Totals;
+use crate::trace::replay::is_replayed;
 
 const ROUTINES_NAMED: usize = 5;
 
@@ -98,6 +102,9 @@ impl Subject<'_> {
                 group.name()
             ));
         }
+        if let Some((group, name)) = metric.group().zip(metric.routine()) {
+            routine::check_in_profile(group, name, &self.profile.events)?;
+        }
         let (function, calls) =
             (&self.totals.tree.functions[self.function], self.totals.flat[self.function].calls);
         let sum = match metric {
@@ -105,7 +112,9 @@ impl Subject<'_> {
                 return latency(&function.durations, *part, limit.warm_up as u64);
             }
             Metric::Counter(name) if !run.counters.contains(name) => {
-                return Err(format!("the counter `{name}` was not measured"));
+                let advice = near::suggestion(name, &run.counters)
+                    .unwrap_or_else(|| "`ktaud --counter` measures perf events".to_owned());
+                return Err(format!("the counter `{name}` was not measured; {advice}"));
             }
             Metric::Errors => function.errors,
             _ => metric.of_cost(self.cost(), self.profile).unwrap_or(calls),
@@ -155,34 +164,26 @@ impl Subject<'_> {
             .filter(|&(kind, times)| times > self.totals.losses.get(kind).unwrap_or(&0));
         let losses =
             ownerless.map(|(kind, _)| kind).chain(&self.totals.across[self.function].losses);
-        let bearing = |kind: &&str| {
-            let hits = |groups: &[Group]| {
-                metric.group().is_some_and(|g| g == Group::Kernel || groups.contains(&g))
-            };
-            match *kind {
-                "bad_arguments"
-                | "culprits_folded"
-                | "stops_without_start"
-                | "warnings_dropped" => false,
-                "calls_without_stop" => function.unwound > 0,
-                "stream_records_lost" => function.probed,
-                "routines_folded" => metric.routine().is_some(),
-                "syscalls_without_entry" | "syscalls_without_exit" => {
-                    hits(&[Group::Syscall, Group::Signal, Group::Socket, Group::Tcp, Group::Icmp])
-                }
-                "faults_without_start" | "faults_without_end" | "cpus_without_fault_hooks" => {
-                    hits(&[Group::Except])
-                }
-                "irqs_unpaired" => hits(&[Group::Irq]),
-                "softirqs_unpaired" => hits(&[Group::Bh, Group::Tcp, Group::Icmp]),
-                "switches_unpaired" => hits(&[Group::Sched]),
-                "kernel_events_lost" | "program_runs_missed" => hits(&Group::PARTS),
-                _ => true,
-            }
+        let is_replayed = is_replayed(&self.profile.run);
+        let bears = |kind: &&str| match bearing(kind) {
+            Bearing::Nothing => false,
+            Bearing::Groups(groups) => metric
+                .group()
+                .is_some_and(|group| group == Group::Kernel || groups.contains(&group)),
+            Bearing::Routines => metric.routine().is_some(),
+            Bearing::Counters => matches!(metric, Metric::Counter(_)),
+            Bearing::Unwound => function.unwound > 0,
+            Bearing::Replayed => is_replayed,
+            Bearing::Streamed => is_replayed || function.probed,
+            Bearing::Everything => true,
         };
-        let losses: BTreeSet<&str> = losses.map(String::as_str).filter(bearing).collect();
-        (!losses.is_empty())
-            .then(|| format!("data was lost ({})", Vec::from_iter(losses).join(", ")))
+        let losses: BTreeSet<&str> = losses.map(String::as_str).filter(bears).collect();
+        (!losses.is_empty()).then(|| {
+            format!(
+                "data was lost ({}); `ktau report` explains it",
+                Vec::from_iter(losses).join(", ")
+            )
+        })
     }
 }
 

@@ -48,8 +48,7 @@ impl<W: Write> CsvWriter<W> {
 
     fn thread(&mut self, part: &Profile, thread: &Thread) -> io::Result<()> {
         for (function, row) in thread.tree.functions.iter().zip(thread.tree.flat()) {
-            let mut cells =
-                [thread.node, thread.context, thread.thread].map(|n| n.to_string()).to_vec();
+            let mut cells = load::numbers(thread).map(|n| n.to_string()).to_vec();
             cells.extend([
                 text(load::host(thread)),
                 thread.pid.to_string(),

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::load;
 use crate::names::kind_name;
 
-pub const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
 /// Writes the opening, then parts, then the end.
 pub struct JsonWriter<W> {
@@ -155,7 +155,7 @@ impl Serialize for GroupsJson<'_> {
 
 /// A cost, and the profile that says what its events are and what was measured.
 #[derive(Clone, Copy)]
-pub struct CostJson<'a>(pub &'a Profile, pub &'a Cost);
+pub(crate) struct CostJson<'a>(pub &'a Profile, pub &'a Cost);
 
 impl Serialize for CostJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

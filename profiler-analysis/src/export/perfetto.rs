@@ -141,7 +141,7 @@ impl<'a> PerfettoWriter<'a> {
     pub fn write<R: Read + Seek>(&mut self, trace: &mut Trace<R>) -> Result<Findings, Error> {
         (self.slices, self.threads, self.counters) = Default::default();
         for (&place, thread) in &trace.index.threads {
-            if self.selection.allows(&Thread { node: thread.rank.unwrap_or(0), ..thread.clone() }) {
+            if self.selection.allows_traced(thread) {
                 self.describe_thread(place, thread);
             }
         }

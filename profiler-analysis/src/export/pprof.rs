@@ -6,11 +6,12 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use ktau_core::profile::{CallTree, Profile};
-use ktau_core::summary::{loss_lines, unmeasured_line};
+use ktau_core::summary::unmeasured_line;
 use ktau_core::text::printable;
 use prost::Message;
 
 use super::stacks::{self, Frame, Spent};
+use crate::losses::explained_lines;
 
 /// Messages that follow each other read as one, so samples are written as they are made.
 #[derive(Message)]
@@ -114,7 +115,7 @@ pub fn write(out: impl Write, profile: &Profile, tree: &CallTree) -> io::Result<
         tables.sample_type.push(sample_type);
     }
     tables.default_sample_type = tables.sample_type[0].kind;
-    let caveats = unmeasured_line(run.measured).into_iter().chain(loss_lines(profile));
+    let caveats = unmeasured_line(run.measured).into_iter().chain(explained_lines(profile));
     tables.comment = caveats.map(|line| tables.string(&line)).collect();
 
     let mut out = GzEncoder::new(out, Compression::default());

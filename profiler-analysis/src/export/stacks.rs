@@ -9,7 +9,7 @@ use crate::names::function_label;
 
 /// A stack is written out whole, so output would grow with the square of a recursion's depth.
 /// The cost of deeper frames goes to one frame of this name.
-pub const DEEPEST_STACK: usize = 512;
+const DEEPEST_STACK: usize = 512;
 const DEEPER: &str = "[deeper frames]";
 /// The flame graph tools' mark for a kernel frame.
 const KERNEL_MARK: &str = "_[k]";

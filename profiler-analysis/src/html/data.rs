@@ -5,34 +5,23 @@ use std::hash::Hash;
 
 use ktau_core::Group;
 use ktau_core::cost::Cost;
-use ktau_core::event::{Cause, Event, EventTable};
+use ktau_core::event::{Cause, Event};
 use ktau_core::profile::Profile;
 use ktau_core::text::printable;
-use ktau_core::units::{count, counted, duration, percent};
+use ktau_core::units::{count, counted, duration};
 use serde::Serialize;
 
 use super::function::{Profiled, profiled_functions};
 use super::heat::Heat;
+use crate::caveats;
+use crate::figures::time_and_share;
+use crate::names::{command_line, start_of};
+use crate::parts::part_of;
 use crate::sink::{Sink, culprit};
-use crate::text::header::{caveat_lines, command_line, thread_notes, timestamp};
 use crate::totals::Totals;
-
-/// User time, then the exclusive time of each of [`Group::PARTS`].
-pub(super) type Parts = [u64; PART_COUNT];
-pub(super) const PART_COUNT: usize = 1 + Group::PARTS.len();
 
 /// A name and a value.
 pub(super) type Fact = (String, String);
-
-pub(super) fn part_of(group: Group) -> usize {
-    1 + group as usize
-}
-
-pub(super) fn parts_of(cost: &Cost, events: &EventTable) -> Parts {
-    let (mut parts, groups) = ([cost.user_ns; PART_COUNT], cost.groups(events));
-    Group::PARTS.into_iter().for_each(|group| parts[part_of(group)] = groups[group].exclusive_ns);
-    parts
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -119,8 +108,8 @@ impl Data {
         Self {
             command: command_line(profile),
             facts: run_facts(profile, totals),
-            notices: caveat_lines(profile),
-            notes: thread_notes(totals),
+            notices: caveats::of_run(profile),
+            notes: caveats::of_threads(totals),
             kernel_measured,
             parts: [first].into_iter().chain(groups).collect(),
             functions: profiled_functions(profile, totals, &mut routines),
@@ -162,7 +151,6 @@ fn paths(totals: &Totals, leaf_of_event: &[Option<u64>]) -> Paths {
 
 fn run_facts(profile: &Profile, totals: &Totals) -> Vec<Fact> {
     let run = &profile.run;
-    let started = || format!("{:.19} UTC", timestamp(run.started_unix_ns).replace('T', " "));
     let hosts = match totals.hosts.len() {
         0 | 1 => totals.hosts.first().filter(|host| !host.is_empty()).map(|host| printable(host)),
         several => Some(counted(several as u64, "host")),
@@ -171,7 +159,7 @@ fn run_facts(profile: &Profile, totals: &Totals) -> Vec<Fact> {
     let has_losses = profile.losses.values().any(|&times| times > 0);
     let facts = [
         ("ran for", Some(duration(run.duration_ns))),
-        ("from", (run.started_unix_ns != 0).then(started)),
+        ("from", start_of(run)),
         ("on", hosts),
         ("Linux", (!run.kernel_release.is_empty()).then(|| printable(&run.kernel_release))),
         ("processes", (processes > 1).then(|| count(processes))),
@@ -191,7 +179,7 @@ pub(super) fn given<const N: usize>(
 
 pub(super) fn estimate_facts(profile: &Profile, cost: &Cost) -> impl Iterator<Item = Fact> {
     let estimates = profile.run.calibration.map(|it| it.estimate(cost, &profile.events));
-    let amount = |ns| format!("{} ({})", duration(ns), percent(ns, cost.wall_ns()));
+    let amount = |ns| time_and_share(ns, cost.wall_ns());
     let unseen = estimates.filter(|_| profile.run.measured.contains(Group::Kernel));
     given([
         ("estimated overhead", estimates.map(|it| amount(it.overhead_ns))),

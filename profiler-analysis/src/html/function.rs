@@ -11,9 +11,10 @@ use ktau_core::text::printable;
 use ktau_core::units::{count, duration};
 use serde::Serialize;
 
-use super::data::{Fact, Numbered, Parts, Routine, estimate_facts, given, part_of, parts_of};
+use super::data::{Fact, Numbered, Routine, estimate_facts, given};
+use crate::names::timestamp;
+use crate::parts::{Parts, part_of, parts_of};
 use crate::tail::Tail;
-use crate::text::header::timestamp;
 use crate::totals::Totals;
 
 /// Explaining one function's tail walks every call path. This bounds the steps for all of them.

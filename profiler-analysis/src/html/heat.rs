@@ -8,10 +8,11 @@ use ktau_core::profile::{Profile, Thread};
 use ktau_core::text::printable;
 use serde::Serialize;
 
-use super::data::{Numbered, PART_COUNT, part_of};
+use super::data::Numbered;
+use crate::load;
 use crate::names::{row_label, thread_label};
+use crate::parts::{PART_COUNT, USER, part_of};
 use crate::ranks::{Rank, RanksBuilder};
-use crate::text::ranks::finding;
 use crate::totals::Totals;
 
 /// With many columns there are fewer rows, which keeps the file to some megabytes.
@@ -74,7 +75,7 @@ impl HeatBuilder {
         let mut own = vec![[0.0; PART_COUNT]; thread.tree.functions.len()];
         for node in &thread.tree.nodes {
             let parts = &mut own[node.function as usize];
-            parts[0] += node.own.user_ns as f64;
+            parts[USER] += node.own.user_ns as f64;
             for &(event, amount) in node.own.events() {
                 if let Some(&Some(part)) = self.part_of_event.get(event as usize) {
                     parts[part] += amount.exclusive_ns as f64;
@@ -85,7 +86,7 @@ impl HeatBuilder {
             let name = self.names.place(row_label(&thread.tree, function));
             (name as u32, parts.map(|ns| ns as f32))
         });
-        let numbers = [thread.node, thread.context, thread.thread];
+        let numbers = load::numbers(thread);
         let short =
             format!("{}.{}.{} {}", numbers[0], numbers[1], numbers[2], printable(&thread.name));
         let labels = (short, thread_label(thread));
@@ -100,7 +101,10 @@ impl HeatBuilder {
         let column_of_node: HashMap<u32, usize> = by_node.keys().copied().zip(0..).collect();
         let by_rank = by_node.len() > 1;
         let columns: Vec<_> = match by_rank {
-            true => by_node.values().map(|rank| rank_labels(rank)).collect(),
+            true => by_node
+                .values()
+                .map(|rank| (rank.node.to_string(), format!("rank {rank}")))
+                .collect(),
             false => self.threads.iter().map(|thread| thread.labels.clone()).collect(),
         };
 
@@ -110,7 +114,7 @@ impl HeatBuilder {
             Some(Outlier {
                 column: *column_of_node.get(&outlier.rank.node)?,
                 function: *functions.get(&outlier.function)?,
-                sentence: finding(profile, outlier),
+                sentence: outlier.explanation(profile),
             })
         });
         let outliers: Vec<_> = outliers.collect();
@@ -141,17 +145,6 @@ impl HeatBuilder {
             outlier_count: ranks.outliers.len(),
         }
     }
-}
-
-fn rank_labels(rank: &Rank) -> (String, String) {
-    let mut label = format!("rank {}", rank.node);
-    if !rank.host.is_empty() {
-        label += &format!(" on {}", rank.host);
-    }
-    if !rank.affinity.is_empty() {
-        label += &format!(" (CPUs {})", rank.affinity);
-    }
-    (rank.node.to_string(), printable(&label))
 }
 
 /// The functions with the worst outliers and those with the most self time, most time first.

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use ktau_core::event::{Cause, Event, EventId};
 use ktau_core::profile::{Profile, Run, Thread};
+use ktau_core::roster::add_counts;
 
 /// With more parts than this, culprits go by name alone. Their pids differ from node to node, and
 /// would make every merged cost as long as the job is wide.
 const MOST_PARTS_WITH_PIDS: usize = 64;
 
-pub struct Joiner {
+pub(super) struct Joiner {
     profile: Profile,
     /// Whether [`Profile::run`] describes a part yet, and whether that part had threads.
     started: Option<bool>,
@@ -36,10 +37,7 @@ impl Joiner {
             Some(true) => join_runs(&mut self.profile.run, part.run),
             _ => (self.profile.run, self.started) = (part.run, Some(has_threads)),
         }
-        for (kind, times) in part.losses {
-            let sum = self.profile.losses.entry(kind).or_default();
-            *sum = sum.saturating_add(times);
-        }
+        add_counts(&mut self.profile.losses, part.losses);
         part.warnings.retain(|warning| self.warnings.insert(warning.clone()));
         self.profile.warnings.append(&mut part.warnings);
 

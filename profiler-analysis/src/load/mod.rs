@@ -1,7 +1,7 @@
 //! Reads an output directory: ktau's records, or else profiles that TAU wrote.
 //!
 //! [`load`] gives everything at once. A large job does not fit in memory that way, so a [`Source`]
-//! hands over one part at a time, and a [`Joiner`] brings the parts onto one event table.
+//! hands over one part at a time, or one thread at a time on a joint event table.
 
 mod encoding;
 mod hooked;
@@ -18,11 +18,11 @@ use ktau_core::text::{from_bytes, printable};
 use ktau_core::{output, record, tau};
 
 pub(crate) use self::encoding::decode_text;
-pub use self::join::Joiner;
+use self::join::Joiner;
 pub use self::tau_thread::profile_of_tau_files;
 
 /// The key in [`Thread::metadata`] under which a loaded thread has its host.
-pub const HOST_KEY: &str = "Hostname";
+const HOST_KEY: &str = "Hostname";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -51,7 +51,7 @@ pub fn shown(path: &Path) -> String {
 }
 
 /// The host of a loaded thread; empty if unknown.
-pub fn host(thread: &Thread) -> &str {
+pub(crate) fn host(thread: &Thread) -> &str {
     thread.metadata.get(HOST_KEY).map_or("", String::as_str)
 }
 
@@ -70,11 +70,16 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn is_all(&self) -> bool {
+    pub fn is_all(&self) -> bool {
         self.nodes.is_empty() && self.pids.is_empty() && self.threads.is_empty()
     }
 
-    pub(crate) fn allows(&self, thread: &Thread) -> bool {
+    /// The threads of a trace have no N yet, so their rank stands for it.
+    pub fn allows_traced(&self, thread: &Thread) -> bool {
+        self.allows(&Thread { node: thread.rank.unwrap_or(0), ..thread.clone() })
+    }
+
+    fn allows(&self, thread: &Thread) -> bool {
         let named = |wanted: &String| {
             wanted.parse() == Ok(thread.tid)
                 || wildmatch::WildMatch::new(wanted).matches(&thread.name)
@@ -154,7 +159,7 @@ impl Source {
         if any_selected { Ok(()) } else { Err(Error::NoThreadSelected.into()) }
     }
 
-    pub fn joiner(&self) -> Joiner {
+    fn joiner(&self) -> Joiner {
         Joiner::new(self.parts.len(), self.warnings.clone())
     }
 
@@ -198,7 +203,8 @@ impl Source {
     }
 }
 
-fn numbers(thread: &Thread) -> [u32; 3] {
+/// The N, C and T of a thread.
+pub(crate) fn numbers(thread: &Thread) -> [u32; 3] {
     [thread.node, thread.context, thread.thread]
 }
 

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use ktau_core::cost::Cost;
+use ktau_core::profile::LabelTotal;
 use ktau_core::text::printable;
 use ktau_core::units::{bytes, count, percent};
 
-use super::split::{Split, time};
+use super::split::Split;
 use super::{Page, Report};
+use crate::figures::{number, time};
 
 impl Report<'_> {
     pub(super) fn annotations(self, page: &mut Page) {
@@ -68,9 +70,9 @@ impl Report<'_> {
 
     fn labels(self, page: &mut Page) {
         let mut labels: Vec<_> = self.totals.labels.iter().collect();
-        labels.sort_by_key(|(_, (_, total))| Reverse(total.wall_ns()));
+        labels.sort_by_key(|label| Reverse(label.total.wall_ns()));
         let split = Split::new(self.profile, self.totals.whole(), page, 3);
-        let rows = labels.into_iter().map(|(name, (calls, total))| {
+        let rows = labels.into_iter().map(|LabelTotal { name, calls, total }| {
             let cells =
                 [count(*calls), time(total.wall_ns(), 1)].into_iter().chain(split.cells(total, 1));
             (cells.collect(), printable(name))
@@ -80,18 +82,21 @@ impl Report<'_> {
 
     fn allocation_sites(self, page: &mut Page) {
         let mut sites: Vec<_> = self.totals.allocation_sites.iter().collect();
-        sites.sort_by_key(|&(_, &(_, size))| Reverse(size));
-        let rows = sites.into_iter().map(|((file, line), &(times, size))| {
-            (vec![count(times), bytes(size)], printable(&format!("{file}:{line}")))
+        sites.sort_by_key(|site| Reverse(site.bytes));
+        let rows = sites.into_iter().map(|site| {
+            (
+                vec![count(site.count), bytes(site.bytes)],
+                printable(&format!("{}:{}", site.file, site.line)),
+            )
         });
         self.order.table(page, "Largest allocation sites", &["count", "bytes", "site"], rows);
     }
 
     fn user_events(self, page: &mut Page) {
-        let sampled = self.totals.user_events.iter().filter(|(_, event)| event.count > 0);
-        let rows = sampled.map(|(name, event)| {
+        let sampled = self.totals.user_events.iter().filter(|event| event.count > 0);
+        let rows = sampled.map(|event| {
             let figures = [event.min, event.max, event.mean(), event.deviation()].map(number);
-            ([count(event.count)].into_iter().chain(figures).collect(), printable(name))
+            ([count(event.count)].into_iter().chain(figures).collect(), printable(&event.name))
         });
         self.order.table(
             page,
@@ -100,13 +105,4 @@ impl Report<'_> {
             rows,
         );
     }
-}
-
-/// A value of unknown unit and size, in a few digits.
-pub(crate) fn number(value: f64) -> String {
-    if value != 0.0 && !(0.001..1e12).contains(&value.abs()) {
-        return format!("{value:.2e}");
-    }
-    let decimals = if value.abs() < 100.0 { 3 } else { 1 };
-    format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }

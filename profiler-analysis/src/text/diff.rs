@@ -8,16 +8,16 @@ use ktau_core::text::printable;
 use ktau_core::tree::FlatRow;
 use ktau_core::units::{count, duration, percent};
 
-use super::interference::signed;
-use super::split::time;
 use super::{Order, Page, header};
 use crate::diff::Diff;
+use crate::figures::{signed, time};
+use crate::names::command_line;
 
 pub fn write(page: &mut Page, diff: &Diff, order: &Order) {
     for ((profile, _), side) in diff.0.iter().zip(["Before", "After"]) {
         page.title(&format!(
             "{side}: {} ({})",
-            header::command_line(profile),
+            command_line(profile),
             duration(profile.run.duration_ns)
         ));
         header::caveats(page, profile);

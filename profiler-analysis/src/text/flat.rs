@@ -6,8 +6,9 @@ use ktau_core::Group;
 use ktau_core::cost::{Cost, Estimates};
 use ktau_core::units::{count, duration, percent};
 
-use super::split::{Split, time};
+use super::split::Split;
 use super::{Page, Report, SortKey, Table, left_out};
+use crate::figures::time;
 
 const THREADS_SHOWN: usize = 10;
 

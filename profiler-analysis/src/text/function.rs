@@ -10,10 +10,10 @@ use ktau_core::text::printable;
 use ktau_core::tree::Step;
 use ktau_core::units::{count, counted, duration, percent};
 
-use super::header::timestamp;
-use super::split::{Split, time};
+use super::split::Split;
 use super::{Page, Report, Table, left_out};
-use crate::names::kind_name;
+use crate::figures::time;
+use crate::names::{kind_name, timestamp};
 use crate::sink::{Sink, culprit, ranked};
 
 const SLOW_CALLS_SHOWN: usize = 5;

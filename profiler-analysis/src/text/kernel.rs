@@ -8,8 +8,8 @@ use ktau_core::cost::{Amount, Cost, Routine};
 use ktau_core::text::printable;
 use ktau_core::units::{count, counted, percent};
 
-use super::split::time;
 use super::{Page, Report, SortKey, Table, left_out};
+use crate::figures::time;
 
 const CAUSERS_SHOWN: usize = 3;
 const ROUTINE_HEADERS: [&str; 6] = ["calls", "time", "exclusive", "share", "<group", "routine"];

@@ -5,24 +5,25 @@ pub mod diff;
 mod flat;
 mod function;
 pub mod header;
-mod interference;
 mod kernel;
+mod noise;
 mod order;
 pub mod ranks;
 mod split;
 mod table;
+mod tail;
 mod tree;
 
 use ktau_core::Group;
 use ktau_core::profile::Profile;
 use ktau_core::units::counted;
 
-pub(crate) use self::annotations::number;
 pub use self::order::{Order, SortKey};
 use self::table::Table;
 pub use self::table::{Page, Style};
+use crate::find::UnknownFunction;
 use crate::tail::NoTail;
-use crate::totals::{Totals, UnknownFunction};
+use crate::totals::Totals;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum View {

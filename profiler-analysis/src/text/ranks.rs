@@ -3,13 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ktau_core::Group;
 use ktau_core::profile::Profile;
 use ktau_core::text::printable;
 use ktau_core::units::{count, counted, duration};
 
-use super::interference::signed;
 use super::{Order, Page};
+use crate::figures::signed;
 use crate::ranks::{Outlier, Ranks};
 
 pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
@@ -21,12 +20,12 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
     ));
     let outliers: Vec<_> =
         ranks.outliers.iter().filter(|outlier| order.allows(&outlier.function)).collect();
-    let part = |outlier: &Outlier| grown_part(profile, outlier);
+    let part = |outlier: &Outlier| outlier.grown_part(profile);
     page.blank();
     page.paragraph(&match outliers.first() {
         None if ranks.ranks.len() < 2 => "There is no second rank to compare with.".to_owned(),
         None => "No rank stands out from the median.".to_owned(),
-        Some(worst) => finding(profile, worst),
+        Some(worst) => worst.explanation(profile),
     });
 
     let rows = outliers.iter().map(|outlier| {
@@ -69,31 +68,6 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
         &["ranks", "median", "min", "at", "max", "at", "function"],
         rows,
     );
-}
-
-fn grown_part(profile: &Profile, outlier: &Outlier) -> &'static str {
-    match outlier.growth.0 {
-        _ if !profile.run.measured.contains(Group::Kernel) => "wall",
-        group => group.map_or("user", Group::name),
-    }
-}
-
-pub(crate) fn finding(profile: &Profile, outlier: &Outlier) -> String {
-    let part = grown_part(profile, outlier);
-    let Outlier { rank, function, .. } = outlier;
-    let host = if rank.host.is_empty() { String::new() } else { format!(" on {}", rank.host) };
-    let cpus =
-        if rank.affinity.is_empty() { String::new() } else { format!(" (CPUs {})", rank.affinity) };
-    let cause = match &outlier.culprit {
-        Some((name, ns)) => format!("{name} took {} of it", duration(*ns)),
-        None => format!("{part} time grew by {}", duration(outlier.growth.1)),
-    };
-    printable(&format!(
-        "Rank {}{host}{cpus} spent {} in {function}, against a median of {}: {cause}.",
-        rank.node,
-        duration(outlier.own_ns),
-        duration(outlier.median_ns)
-    ))
 }
 
 /// The outliers' time under the names that `key` gives them.

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use ktau_core::Group;
 use ktau_core::cost::Cost;
 use ktau_core::profile::Profile;
-use ktau_core::units::duration;
 
 use super::table::{GAP, NAME_ROOM, Page};
+use crate::figures::time;
 
 /// The room that one column of durations takes.
 const COLUMN: usize = "12.3 ms".len() + GAP;
@@ -79,9 +79,4 @@ impl<'a> Split<'a> {
             page.paragraph(&format!("other: {}", names.join(", ")));
         }
     }
-}
-
-/// `ns / divisor`, with a dash for nothing at all, so that the eye finds the rest.
-pub(super) fn time(ns: u64, divisor: u64) -> String {
-    if ns == 0 { "-".to_owned() } else { duration(ns / divisor.max(1)) }
 }

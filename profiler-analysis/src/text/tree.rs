@@ -7,8 +7,8 @@ use ktau_core::cost::Cost;
 use ktau_core::text::printable;
 use ktau_core::units::{count, counted, percent};
 
-use super::split::time;
 use super::{Page, Report, Table, left_out};
+use crate::figures::time;
 
 /// Deeper paths are indented no further, and say their depth instead.
 const DEEPEST_INDENT: usize = 16;

@@ -1,6 +1,6 @@
 //! Reads traces, a block at a time. Memory grows with threads and call paths, never with events.
 //!
-//! Opening a trace reads its [`Index`]. After that, [`Trace::walk`] takes a [`Follower`] through
+//! Opening a trace reads its [`Index`]. After that, `Trace::walk` takes a `Follower` through
 //! its records: that is how [`replay`], [`print`] and the export to Perfetto work.
 
 mod clip;
@@ -17,7 +17,8 @@ use ktau_core::output;
 use ktau_core::trace::{Fault, SUFFIX};
 
 pub use self::index::{Index, Stretch};
-pub use self::walk::{Findings, Follower};
+pub use self::walk::Findings;
+pub(crate) use self::walk::Follower;
 use crate::load::shown;
 
 #[derive(Debug, thiserror::Error)]

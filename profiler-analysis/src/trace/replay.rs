@@ -12,7 +12,7 @@ use ktau_core::annotations::Annotations;
 use ktau_core::cost::Amount;
 use ktau_core::engine::{Engine, Harvest, Heap};
 use ktau_core::event::EventId;
-use ktau_core::profile::{Profile, Thread};
+use ktau_core::profile::{Profile, Run, Thread};
 use ktau_core::roster::{self, Place, Roster};
 use ktau_core::trace::{Control, Stay};
 use ktau_core::tree::TreeBuilder;
@@ -23,6 +23,17 @@ use super::{Error, Findings, Follower, Index, Stretch, Trace, clip};
 pub const WHOLE: [u64; 2] = [0, u64::MAX];
 /// More than any collector keeps.
 const MOST_SLOWEST: u32 = 10_000;
+/// In the id of a replayed run, after that of the traced one.
+const ID_MARK: &str = "-replay-";
+
+/// The id of the run that a window of the run `traced_id` makes.
+pub fn window_id(traced_id: &str, from_ns: u64, to_ns: u64) -> String {
+    format!("{traced_id}{ID_MARK}{from_ns}-{to_ns}")
+}
+
+pub(crate) fn is_replayed(run: &Run) -> bool {
+    run.id.contains(ID_MARK)
+}
 
 /// A profile for the time between each two neighbours of `edges_unix_ns`, which ascend.
 pub fn replay<R: Read + Seek>(

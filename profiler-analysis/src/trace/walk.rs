@@ -10,12 +10,13 @@ use ktau_core::trace::{Block, Blocks, Control, Fault, Record, Records, Stay};
 use ktau_core::units;
 
 use super::{Error, Index, Stretch, Trace};
+use crate::losses;
 
 /// The losses still count every case.
 const MAX_WARNINGS: usize = 20;
 
 /// Follows one stretch. Boundaries never go back in time, and every exit is of the innermost call.
-pub trait Follower {
+pub(crate) trait Follower {
     /// What the followers of all stretches share.
     type Shared;
 
@@ -50,12 +51,12 @@ pub struct Findings {
 impl Findings {
     pub fn losses(&self) -> [(&'static str, u64); 6] {
         [
-            ("trace_timestamps_repeated", self.repeated),
-            ("trace_timestamps_out_of_order", self.out_of_order),
-            ("trace_exits_mismatched", self.mismatched),
-            ("trace_exits_without_entry", self.without_entry),
-            ("trace_records_damaged", self.damaged),
-            ("traces_cut", self.is_cut.into()),
+            (losses::TIMESTAMPS_REPEATED, self.repeated),
+            (losses::TIMESTAMPS_OUT_OF_ORDER, self.out_of_order),
+            (losses::EXITS_MISMATCHED, self.mismatched),
+            (losses::EXITS_WITHOUT_ENTRY, self.without_entry),
+            (losses::RECORDS_DAMAGED, self.damaged),
+            (losses::TRACES_CUT, self.is_cut.into()),
         ]
     }
 }
@@ -83,7 +84,7 @@ struct Lane<F> {
 impl<R: Read + Seek> Trace<R> {
     /// Takes a follower through each stretch. `progress` is told how many bytes have been read, and
     /// returns false to stop. Warnings count their times from `zero_unix_ns`.
-    pub fn walk<F: Follower>(
+    pub(crate) fn walk<F: Follower>(
         &mut self,
         shared: &mut F::Shared,
         zero_unix_ns: u64,

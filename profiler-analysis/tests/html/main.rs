@@ -38,7 +38,7 @@ fn server() -> Profile {
 #[test]
 fn the_header_gives_command_losses_and_warnings() {
     let mut profile = server();
-    profile.losses = [("stale_frames".into(), 1234), ("overflows".into(), 0)].into();
+    profile.losses = [("names_cut".into(), 1234), ("overflows".into(), 0)].into();
     profile.warnings = vec!["a stray stop".into()];
     assert_page(
         &profile,
@@ -46,7 +46,10 @@ fn the_header_gives_command_losses_and_warnings() {
             ("texts('h1')", json!(["./app"])),
             (
                 "texts('#notices p')",
-                json!(["lost or repaired: 1,234 stale_frames", "warning: a stray stop"]),
+                json!([
+                    "lost or repaired: 1,234 names_cut. A name was longer than 4 KiB and was cut. It stays distinct, and no figure changes.",
+                    "warning: a stray stop"
+                ]),
             ),
             (
                 "texts('.legend > span').slice(0, 5)",

@@ -4,13 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use ktau_analysis::names::{row_label, thread_label};
-use ktau_core::Group;
+use ktau_analysis::parts::{Parts, USER, part_of, parts_of};
 use ktau_core::cost::Cost;
 use ktau_core::profile::{Profile, Thread};
 use ktau_core::text::printable;
-
-/// User time, and then the exclusive time of each of [`Group::PARTS`].
-pub const PARTS: usize = Group::PARTS.len() + 1;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Page {
@@ -24,15 +21,12 @@ pub enum Page {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Figures {
     pub calls: u64,
-    pub parts_ns: [u64; PARTS],
+    pub parts_ns: Parts,
 }
 
 impl Figures {
     fn of(calls: u64, cost: &Cost, profile: &Profile) -> Self {
-        let groups = cost.groups(&profile.events);
-        let part = |index: usize| groups[Group::PARTS[index]].exclusive_ns;
-        let parts_ns = std::array::from_fn(|index| index.checked_sub(1).map_or(cost.user_ns, part));
-        Self { calls, parts_ns }
+        Self { calls, parts_ns: parts_of(cost, &profile.events) }
     }
 
     fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
@@ -45,7 +39,7 @@ impl Figures {
     }
 
     pub fn kernel_ns(&self) -> u64 {
-        self.wall_ns() - self.parts_ns[0]
+        self.wall_ns() - self.parts_ns[USER]
     }
 }
 
@@ -142,9 +136,8 @@ impl Page {
 
 fn routines(cost: &Cost, profile: &Profile) -> impl Iterator<Item = (String, Figures)> {
     cost.routines(&profile.events).into_iter().map(|routine| {
-        let is_its_part = |index: usize| index > 0 && Group::PARTS[index - 1] == routine.group;
-        let parts_ns =
-            std::array::from_fn(|i| if is_its_part(i) { routine.amount.exclusive_ns } else { 0 });
+        let mut parts_ns = Parts::default();
+        parts_ns[part_of(routine.group)] = routine.amount.exclusive_ns;
         let name = format!("{} {}", routine.group.name(), printable(&routine.name));
         (name, Figures { calls: routine.amount.calls, parts_ns })
     })

@@ -1,5 +1,6 @@
 //! The state of `ktau top`'s screen: what keys do to it, and how it is drawn.
 
+use ktau_analysis::parts::{PART_COUNT, Parts};
 use ktau_core::Group;
 use ktau_core::profile::Profile;
 use ktau_core::summary::{loss_lines, unmeasured_line};
@@ -12,10 +13,10 @@ use ratatui::termion::event::Key;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Row, Table, TableState};
 
-use super::rows::{Figures, PARTS, Page, Sort};
+use super::rows::{Figures, Page, Sort};
 
 /// For each part, its colour, and the letter that stands for it where there are no colours.
-const MARKS: [(u8, &str); PARTS] = [
+const MARKS: [(u8, &str); PART_COUNT] = [
     (34, "u"),
     (33, "s"),
     (196, "i"),
@@ -205,7 +206,7 @@ impl View {
 }
 
 /// Rounds where each part ends, not its length, so that errors do not add up along the bar.
-fn bar_cells(parts_ns: &[u64; PARTS], full_ns: u64, width: u16) -> [usize; PARTS] {
+fn bar_cells(parts_ns: &Parts, full_ns: u64, width: u16) -> [usize; PART_COUNT] {
     let (mut sum_ns, mut drawn) = (0.0, 0);
     parts_ns.map(|ns| {
         sum_ns += ns as f64;
@@ -220,8 +221,8 @@ mod tests {
 
     #[test]
     fn the_longest_bar_fills_its_width_however_its_parts_round() {
-        assert_eq!(bar_cells(&[1; PARTS], 10, 15).iter().sum::<usize>(), 15);
+        assert_eq!(bar_cells(&[1; PART_COUNT], 10, 15).iter().sum::<usize>(), 15);
         assert_eq!(bar_cells(&[3, 0, 0, 0, 1, 0, 0, 0, 0, 0], 8, 16)[..5], [6, 0, 0, 0, 2]);
-        assert_eq!(bar_cells(&[0; PARTS], 0, 16), [0; PARTS]);
+        assert_eq!(bar_cells(&[0; PART_COUNT], 0, 16), [0; PART_COUNT]);
     }
 }

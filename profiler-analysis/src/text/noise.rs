@@ -1,68 +1,16 @@
-//! Why calls were slow, and who is to blame.
+//! Who interfered, and where the program waited by its own choice.
 
 use std::cmp::Reverse;
 
-use ktau_core::Group;
 use ktau_core::cost::Amount;
 use ktau_core::text::printable;
 use ktau_core::units::{count, duration, percent};
 
-use super::annotations::number;
-use super::split::time;
 use super::{Page, Report};
+use crate::figures::time;
 use crate::sink::{Sink, culprit, ranked};
-use crate::tail::{NoTail, Tail};
 
 impl Report<'_> {
-    pub(super) fn tail(self, page: &mut Page, function: usize) -> Result<(), NoTail> {
-        let tail = Tail::of(self.profile, self.totals, function)?;
-        page.blank();
-        page.title(&format!("Tail of {}", tail.function));
-        page.paragraph(&tail.explanation());
-        let one_percent = tail.calls.div_ceil(100);
-        if (tail.slow_calls.len() as u64) < one_percent {
-            page.paragraph(&format!(
-                "That is less than 1%: `--slowest {one_percent}` would keep all of it."
-            ));
-        }
-        self.latency_table(page, &[function]);
-
-        let noticeable = tail
-            .differences
-            .iter()
-            .filter(|row| row.slow_ns.max(row.typical_ns) > tail.slow_ns / 1000);
-        let rows = noticeable.map(|row| {
-            let events = match row.sink {
-                Sink::User => String::new(),
-                _ => format!(
-                    "{} → {}",
-                    number(round(row.typical_events)),
-                    number(round(row.slow_events))
-                ),
-            };
-            let cells = vec![
-                time(row.typical_ns, 1),
-                time(row.slow_ns, 1),
-                signed(row.typical_ns, row.slow_ns),
-                events,
-            ];
-            (cells, row.sink.label())
-        });
-        if self.profile.run.measured.contains(Group::Kernel) {
-            self.order.table(
-                page,
-                "A typical call and a slow one",
-                &["typical", "slow", "change", "events", "cause"],
-                rows,
-            );
-        }
-        self.slow_calls(
-            page,
-            tail.slow_calls.iter().map(|(call, thread)| (call, &**thread)).collect(),
-        );
-        Ok(())
-    }
-
     pub(super) fn noise(self, page: &mut Page) {
         let (whole, events) = (self.totals.whole(), &self.profile.events);
         let culprits = ranked(whole, events, culprit);
@@ -122,18 +70,5 @@ impl Report<'_> {
                 _ => None,
             },
         );
-    }
-}
-
-fn round(events: f64) -> f64 {
-    (events * 100.0).round() / 100.0
-}
-
-/// The change from `before_ns` to `after_ns`.
-pub(super) fn signed(before_ns: u64, after_ns: u64) -> String {
-    let sign = if after_ns > before_ns { "+" } else { "-" };
-    match before_ns.abs_diff(after_ns) {
-        0 => "0".to_owned(),
-        ns => format!("{sign}{}", duration(ns)),
     }
 }
