@@ -7,6 +7,8 @@ use crate::names::function_label;
 use crate::near;
 use crate::totals::Totals;
 
+pub(crate) const HOW_TO_RECORD: &str = "mark functions in the source, choose them with \
+    `ktaud --probe`, or run Python with `-m ktau`";
 const CANDIDATES_NAMED: usize = 5;
 /// Bounds the work on a name of many scopes, as templates make them.
 const SPELLINGS_COMPARED: usize = 8;
@@ -16,9 +18,7 @@ const SPELLINGS_COMPARED: usize = 8;
 pub enum UnknownFunction {
     #[error("no function `{name}` ran; {}", .suggestion.as_deref().unwrap_or("`ktau report` lists those that did"))]
     Missing { name: String, suggestion: Option<String> },
-    #[error(
-        "no function `{0}` ran, nor any other; mark it in the source, or profile with `sudo ktaud --probe`"
-    )]
+    #[error("no function `{0}` was recorded, nor any other; {HOW_TO_RECORD}")]
     NoneRecorded(String),
     #[error("`{name}` could be `{}`; give one of these in full", .candidates.join("`, `"))]
     Ambiguous { name: String, candidates: Vec<String> },

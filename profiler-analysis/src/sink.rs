@@ -114,3 +114,17 @@ pub(crate) fn ranked<K: Ord>(
     ranked.sort_by_key(|(_, amount)| Reverse(amount.exclusive_ns));
     ranked
 }
+
+/// Where at least 1% of a cost went, largest first, with no instant counted twice.
+pub(crate) fn breakdown(cost: &Cost, events: &EventTable) -> Vec<(String, u64)> {
+    let kernel = ranked(cost, events, |event| match Sink::of(event)? {
+        Sink::CpuWait => Some(format!("waiting for a CPU behind {}", culprit(event)?)),
+        sink => Some(sink.label()),
+    });
+    let kernel = kernel.into_iter().map(|(name, amount)| (name, amount.exclusive_ns));
+    let mut parts: Vec<_> = kernel.chain([(Sink::User.label(), cost.user_ns)]).collect();
+    let least_ns = (cost.wall_ns() / 100).max(1);
+    parts.retain(|&(_, ns)| ns >= least_ns);
+    parts.sort_by_key(|&(_, ns)| Reverse(ns));
+    parts
+}

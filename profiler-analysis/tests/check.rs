@@ -151,3 +151,17 @@ fn a_misspelt_routine_never_passes() {
         assert!(verdict == Unknown && line.contains(passage), "{line}");
     }
 }
+
+#[test]
+fn the_parts_of_a_time_that_is_over_add_up_to_it() {
+    let mut sketch = Sketch::new("run");
+    let stays = [Stay::syscall("fsync", 1, 1000), Stay::blocked_in("fsync", 7000)];
+    let profile = sketch.calls(&["hot"], 1, 2001, &stays).finish();
+    let kernel = "blocked in fsync 7.00 us, system call fsync 1.00 us";
+    assert!(judge(&profile, "max.kernel = 0").1.ends_with(&format!("budget 0 ns: {kernel}")));
+    assert_eq!(
+        judge(&profile, "max.wall = '10us'").1,
+        "OVER    hot: wall = just over 10.0 us, budget 10.0 us: all calls have \
+         blocked in fsync 7.00 us, user code 2.00 us, system call fsync 1.00 us"
+    );
+}

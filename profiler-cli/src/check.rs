@@ -22,6 +22,11 @@ Metrics:
   times      wall, user, kernel, blocked, preempted, GROUP.time, GROUP:ROUTINE.time
   latencies  p50, p90, p99, p999, max
 Add /call to a count or a time to limit the mean of a call, as in syscalls/call=2.
+GROUP is SYSCALL, IRQ, BH, SCHED, EXCEPT, SIGNAL, SOCKET, TCP, ICMP or KERNEL.
+
+Example:
+  sudo ktaud -- ./app
+  ktau check --function handle --max SYSCALL:fsync.calls=0 --max p99=2ms
 
 Exit status: 0 within budget, 1 over it, 2 could not measure.")]
 pub struct Options {
@@ -49,6 +54,9 @@ pub struct Options {
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (metric, amount) = text.split_once('=').ok_or("write METRIC=AMOUNT, as in syscalls=0")?;
+    if amount.contains('=') {
+        return Err("give one METRIC=AMOUNT, and repeat the option for each further one");
+    }
     Ok((metric.to_owned(), amount.to_owned()))
 }
 

@@ -1,7 +1,7 @@
 //! `ktau report`
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -52,10 +52,22 @@ enum Format {
     Perfetto,
 }
 
+impl Format {
+    /// The format that a file's name stands for.
+    fn of_file(file: &Path) -> Option<Self> {
+        let name = file.file_name()?.to_str()?.to_lowercase();
+        match name.rsplit_once('.')?.1 {
+            "htm" => Some(Self::Html),
+            "gz" if name.ends_with(".pb.gz") => Some(Self::Pprof),
+            "pftrace" | "perfetto-trace" => Some(Self::Perfetto),
+            extension => clap::ValueEnum::from_str(extension, false).ok(),
+        }
+    }
+}
+
 pub fn run(options: &Options) -> Result<ExitCode> {
     let file = options.output.as_deref();
-    let by_name = || clap::ValueEnum::from_str(file?.extension()?.to_str()?, true).ok();
-    let format = options.format.or_else(by_name).unwrap_or(Format::Text);
+    let format = options.format.or_else(|| Format::of_file(file?)).unwrap_or(Format::Text);
     if format != Format::Text && options.text != text_report::Options::default() {
         bail!("views, sorting and function filters apply to text only; leave them or --format out");
     }

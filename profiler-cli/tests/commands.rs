@@ -106,7 +106,7 @@ fn check_has_three_exit_statuses() {
     );
     assert_says(&dir, "check . --function load --max syscalls=99", 2, "not measured");
     assert_says(&dir, "check . --function save --max calls=1", 2, "no function `save` ran");
-    assert_says(&dir, "check missing --function load --max calls=1", 2, "cannot read missing");
+    assert_says(&dir, "check missing --function load --max calls=1", 2, "missing does not exist");
     fs::write(dir.path().join("b.toml"), "[[budget]]\nfunction = 'load'\nmax.p98 = '1s'").unwrap();
     assert_says(&dir, "check . --budgets b.toml", 2, "b.toml:3: `p98` is not a metric");
 }
@@ -150,4 +150,17 @@ fn folded_stacks_hold_every_nanosecond_once() {
         let wall_ns = profile.threads.iter().map(|thread| thread.tree.total().wall_ns());
         assert_eq!(stacks.values().sum::<u64>(), wall_ns.sum::<u64>());
     }
+}
+
+#[test]
+fn the_name_of_the_output_file_chooses_the_format() {
+    let dir = job();
+    for (name, start) in
+        [("a.JSON", &b"{"[..]), ("a.htm", b"<!"), ("a.pb.gz", b"\x1f\x8b"), ("a.txt", b"./app")]
+    {
+        assert_says(&dir, &format!("report . -o {name}"), 0, "");
+        assert!(fs::read(dir.path().join(name)).unwrap().starts_with(start), "{name}");
+    }
+    assert_says(&dir, "report . -o a.pftrace", 1, "holds no trace");
+    assert_says(&dir, "report a.pb.gz", 1, "a.pb.gz is no profile");
 }

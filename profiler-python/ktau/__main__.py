@@ -65,8 +65,20 @@ def main() -> None:
             raise SystemExit(2)
 
 
+def show_as_python_would(error: Exception) -> None:
+    """Without the frames that led to the program."""
+    trace = error.__traceback__
+    while trace and any(trace.tb_frame.f_globals is own for own in (globals(), vars(runpy))):
+        trace = trace.tb_next
+    sys.excepthook(type(error), error.with_traceback(trace), trace)
+
+
 if __name__ == "__main__":
     try:
-        main()
-    finally:
-        sys.setprofile(None)
+        try:
+            main()
+        finally:
+            sys.setprofile(None)
+    except Exception as error:
+        show_as_python_would(error)
+        raise SystemExit(1) from None

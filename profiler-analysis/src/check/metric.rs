@@ -79,17 +79,10 @@ fn refusal(name: &str) -> String {
     let figure = if name.ends_with(".time") { "time" } else { "calls" };
     let advice = match routine::group_of(routine) {
         Some(group) => Some(format!("did you mean `{}:{routine}.{figure}`?", group.name())),
-        None => near::suggestion(
-            name,
-            known.clone().chain(of_groups.iter().flatten().map(String::as_str)),
-        ),
+        None => near::suggestion(name, known.chain(of_groups.iter().flatten().map(String::as_str))),
     };
-    format!(
-        "`{}` is not a metric; {} {}, GROUP[:ROUTINE].calls, GROUP[:ROUTINE].time or counter:NAME",
-        printable(name),
-        advice.map_or("choose".to_owned(), |advice| advice + " Otherwise choose"),
-        known.collect::<Vec<_>>().join(", "),
-    )
+    let advice = advice.unwrap_or_else(|| "`ktau check --help` lists them".to_owned());
+    format!("`{}` is not a metric; {advice}", printable(name))
 }
 
 impl Metric {
@@ -146,11 +139,7 @@ impl Metric {
 
     /// The kernel routines that make up the metric, largest first.
     pub(super) fn by_routine(&self, cost: &Cost, profile: &Profile) -> Vec<(String, u64)> {
-        let group = match *self {
-            Self::Count(group, _) | Self::Time(group, _) => group,
-            Self::Wall | Self::Latency(_) => Group::Kernel,
-            _ => return Vec::new(),
-        };
+        let (Self::Count(group, _) | Self::Time(group, _)) = *self else { return Vec::new() };
         let mut routines = cost.routines(&profile.events);
         routines.retain(|routine| {
             (group == Group::Kernel || group == routine.group)
@@ -172,7 +161,9 @@ impl Metric {
         }
         let number =
             text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-        number.ok_or_else(|| format!("{text:?} is not a count; give a number of zero or more"))
+        number.ok_or_else(|| {
+            format!("{text:?} is not a count; give a plain number, as in 0, 2.5 or 10000")
+        })
     }
 
     pub(super) fn show(&self, amount: f64) -> String {

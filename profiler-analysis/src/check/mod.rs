@@ -17,6 +17,7 @@ pub use self::budget::{Budget, BudgetError, Limit, parse_budgets};
 pub use self::metric::Metric;
 use crate::losses::{Bearing, bearing};
 use crate::near;
+use crate::sink::breakdown;
 use crate::totals::Totals;
 use crate::trace::replay::is_replayed;
 
@@ -73,11 +74,9 @@ impl Subject<'_> {
             Err(why) => (Verdict::Unknown, format!("{name} is unknown: {why}")),
             Ok(used) => {
                 let after = if limit.warm_up > 0.0 { " after the warm-up" } else { "" };
-                let figures = format!(
-                    "{name} = {}{after}, budget {}",
-                    metric.show(used),
-                    metric.show(limit.most)
-                );
+                let (shown, most) = (metric.show(used), metric.show(limit.most));
+                let barely = if used > limit.most && shown == most { "just over " } else { "" };
+                let figures = format!("{name} = {barely}{shown}{after}, budget {most}");
                 // What was lost can only have added to a figure that is over already.
                 match self.doubt(metric) {
                     _ if used > limit.most => (Verdict::Over, figures + &self.blame(metric)),
@@ -123,19 +122,25 @@ impl Subject<'_> {
         Ok(if limit.per_call { charged / calls.max(1) as f64 } else { charged })
     }
 
-    /// The routines behind a figure.
+    /// What a figure is made of.
     fn blame(&self, metric: &Metric) -> String {
         let slowest = self.totals.across[self.function].slowest.first();
-        let (cost, whose) = match (metric, slowest) {
-            (Metric::Latency(_), Some((call, _))) => (&call.cost, "the slowest call has "),
-            (Metric::Latency(_) | Metric::Wall, _) => (self.cost(), "all calls have "),
-            _ => (self.cost(), ""),
+        let (events, kernel_measured) =
+            (&self.profile.events, self.profile.run.measured.contains(Group::Kernel));
+        let (whose, parts) = match (metric, slowest) {
+            (Metric::Latency(_) | Metric::Wall, _) if !kernel_measured => return String::new(),
+            (Metric::Latency(_), Some((call, _))) => {
+                ("the slowest call has ", breakdown(&call.cost, events))
+            }
+            (Metric::Latency(_) | Metric::Wall, _) => {
+                ("all calls have ", breakdown(self.cost(), events))
+            }
+            (Metric::Time(Group::Kernel, _), _) => {
+                let kernel = self.cost().without(&Cost::of_user_ns(self.cost().user_ns));
+                ("", breakdown(&kernel, events))
+            }
+            _ => ("", metric.by_routine(self.cost(), self.profile)),
         };
-        let mut parts = metric.by_routine(cost, self.profile);
-        if !whose.is_empty() && self.profile.run.measured.contains(Group::Kernel) {
-            let place = parts.partition_point(|&(_, ns)| ns > cost.user_ns);
-            parts.insert(place, ("user code".to_owned(), cost.user_ns));
-        }
         let mut named: Vec<_> = parts
             .iter()
             .take(ROUTINES_NAMED)

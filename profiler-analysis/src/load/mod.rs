@@ -30,6 +30,13 @@ pub enum Error {
     Directory(#[from] output::Error),
     #[error("cannot read {}: {cause}; check the path and its permissions", shown(.path))]
     Read { path: PathBuf, cause: io::Error },
+    #[error(
+        "{} does not exist; name the output directory of a run, or make one with \
+         `sudo ktaud -- COMMAND` or `ktau run -- COMMAND`", shown(.0)
+    )]
+    Missing(PathBuf),
+    #[error("{} is no profile; name the output directory of a run", shown(.0))]
+    NoProfile(PathBuf),
     #[error("{}: {cause}", shown(.path))]
     Record { path: PathBuf, cause: record::DecodeError },
     #[error("{}:{cause}; the file is cut short or corrupt, so copy it again", shown(.path))]
@@ -110,8 +117,10 @@ pub struct Source {
 impl Source {
     /// `path` is an output directory, or one file of it.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let metadata =
-            fs::metadata(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
+        let metadata = fs::metadata(path).map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => Error::Missing(path.into()),
+            _ => Error::Read { path: path.into(), cause },
+        })?;
         let mut warnings = Vec::new();
         let parts = if metadata.is_dir() {
             let records = current_records(path, &mut warnings)?;
@@ -218,8 +227,10 @@ impl Part {
                 .map_err(|cause| Error::Record { path: path.clone(), cause })?,
             Self::Tau(numbers, paths) => {
                 let parse = |path| {
-                    tau_file::parse(&bytes(path)?)
-                        .map_err(|cause| Error::Tau { path: path.clone(), cause })
+                    tau_file::parse(&bytes(path)?).map_err(|cause| match tau_numbers(path) {
+                        None if cause.line == 1 => Error::NoProfile(path.clone()),
+                        _ => Error::Tau { path: path.clone(), cause },
+                    })
                 };
                 let files = paths.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
                 // TAU's node -1 is a program that never set one.

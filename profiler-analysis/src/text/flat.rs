@@ -9,6 +9,7 @@ use ktau_core::units::{count, duration, percent};
 use super::split::Split;
 use super::{Page, Report, SortKey, Table, left_out};
 use crate::figures::time;
+use crate::find::HOW_TO_RECORD;
 
 const THREADS_SHOWN: usize = 10;
 
@@ -65,6 +66,9 @@ impl Report<'_> {
         left_out(page, available, functions.len(), "function", "--top 0");
         split.explain(page);
         self.explain_marks(page, &functions);
+        if totals.flat.len() == 1 {
+            page.paragraph(&format!("No function was recorded; {HOW_TO_RECORD}."));
+        }
         self.dominated(page, &functions);
     }
 

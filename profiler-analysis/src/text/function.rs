@@ -14,7 +14,7 @@ use super::split::Split;
 use super::{Page, Report, Table, left_out};
 use crate::figures::time;
 use crate::names::{kind_name, timestamp};
-use crate::sink::{Sink, culprit, ranked};
+use crate::sink::breakdown;
 
 const SLOW_CALLS_SHOWN: usize = 5;
 const FRAMES_SHOWN: usize = 8;
@@ -159,27 +159,12 @@ impl Report<'_> {
             ));
             page.paragraph(&format!("    {}", frames.join(" > ")));
             if self.profile.run.measured.contains(Group::Kernel) {
-                page.paragraph(&format!("    {}", self.breakdown(&call.cost)));
+                let parts = breakdown(&call.cost, &self.profile.events).into_iter();
+                let parts: Vec<_> =
+                    parts.map(|(name, ns)| format!("{} {name}", duration(ns))).collect();
+                page.paragraph(&format!("    {}", parts.join(", ")));
             }
         }
         left_out(page, calls.len(), shown, "call", "--top 0");
-    }
-
-    /// The parts of a cost that are at least 1% of it, largest first.
-    fn breakdown(self, cost: &Cost) -> String {
-        let kernel = ranked(cost, &self.profile.events, |event| match Sink::of(event)? {
-            Sink::CpuWait => Some(format!("waiting for a CPU behind {}", culprit(event)?)),
-            sink => Some(sink.label()),
-        });
-        let mut parts: Vec<_> =
-            kernel.into_iter().map(|(name, amount)| (amount.exclusive_ns, name)).collect();
-        parts.push((cost.user_ns, Sink::User.label()));
-        parts.retain(|&(ns, _)| ns >= cost.wall_ns() / 100);
-        parts.sort_by_key(|&(ns, _)| Reverse(ns));
-        parts
-            .iter()
-            .map(|(ns, name)| format!("{} {name}", duration(*ns)))
-            .collect::<Vec<_>>()
-            .join(", ")
     }
 }

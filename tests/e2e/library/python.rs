@@ -2,12 +2,12 @@
 
 use std::process::Command;
 
-use ktau_tests::{Lab, Process, built, lab, require_programs};
+use ktau_tests::{Lab, Process, Report, built, lab, require_programs};
 
 use super::{CHECKOUT, by_itself, named};
 
-/// Installs the wheel in the lab, and returns the command that runs an example.
-fn example(lab: &Lab, options: &[&str], name: &str) -> Command {
+/// Installs the wheel in the lab, and returns an interpreter that finds it.
+fn python(lab: &Lab) -> Command {
     let mut backend = Command::new("python3");
     backend.arg(format!("{CHECKOUT}/profiler-python/wheel_backend.py"));
     let wheel =
@@ -17,8 +17,13 @@ fn example(lab: &Lab, options: &[&str], name: &str) -> Command {
     Process::run(pip.arg(lab.path("site")).arg(wheel.trim())).success();
 
     let mut python = Command::new("python3");
-    python.args(options).arg(format!("{CHECKOUT}/profiler-python/examples/{name}"));
     python.env("PYTHONPATH", lab.path("site")).env("PYTHONDONTWRITEBYTECODE", "1");
+    python
+}
+
+fn example(lab: &Lab, options: &[&str], name: &str) -> Command {
+    let mut python = python(lab);
+    python.args(options).arg(format!("{CHECKOUT}/profiler-python/examples/{name}"));
     python
 }
 
@@ -62,4 +67,18 @@ fn every_function_is_a_region_in_threads_and_children() {
     assert_eq!(report.warnings_about("region"), 0);
     let (alone, report) = by_itself(&lab, &mut workers);
     assert_eq!((&*alone.stderr, report.threads_with("work").len()), ("", 4));
+}
+
+#[test]
+fn a_failing_script_has_the_traceback_and_status_of_plain_python() {
+    require_programs!("python3");
+    let lab = lab!();
+    let script = lab.path("failing.py");
+    std::fs::write(&script, "def load():\n    raise ValueError('no')\nload()\n").unwrap();
+    let plain = Process::run(Command::new("python3").arg(&script));
+    let mut profiled = python(&lab);
+    let profiled =
+        Process::run(profiled.args(["-m", "ktau"]).arg(&script).env("PROFILEDIR", lab.path("own")));
+    assert_eq!((profiled.status, profiled.stderr), (plain.status, plain.stderr));
+    assert_eq!(Report::read(&lab.directory().join("own")).function("load").calls, 1);
 }
