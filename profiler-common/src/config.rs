@@ -3,6 +3,10 @@
 /// System call numbers below this have [`Config::syscall_traits`].
 pub const SYSCALLS: usize = 512;
 
+/// The number of no helper. The programs call it where they mean the kernel function
+/// `bpf_rdonly_cast`, and the daemon puts that in its place, since aya links no kernel functions.
+pub const CAST_STAND_IN: u32 = u32::from_le_bytes(*b"cast");
+
 /// What the programs must do for a system call, beyond timing it.
 pub mod syscall_trait {
     /// The first argument is a descriptor, which may be a socket.
@@ -79,6 +83,8 @@ pub struct Config {
     pub offsets: Offsets,
     /// Not 0 if there is a cgroup whose tasks are adopted as they appear.
     pub has_cgroup: u64,
+    /// The BTF id of a structure that begins with a 64-bit integer. 0 without `bpf_rdonly_cast`.
+    pub word_type: u64,
     /// How many perf counters there are.
     pub counters: u64,
     /// A bit for each system call that the client's slow paths make.

@@ -3,6 +3,7 @@
 use aya_ebpf::helpers::generated::{
     bpf_get_current_task_btf, bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_task_pt_regs,
 };
+use ktau_common::config::CAST_STAND_IN;
 use ktau_common::task::{Control, Ids};
 
 use crate::arch::Registers;
@@ -42,15 +43,19 @@ impl Typed {
     }
 }
 
-/// Any kernel address. Each read is a helper call, and gives 0 if it fails.
+/// Any kernel address. A read gives 0 if it fails.
 #[derive(Clone, Copy)]
 pub struct Address(pub u64);
 
 impl Address {
     #[inline(always)]
     pub fn field<T: Copy + Default>(self, offset: u32) -> T {
+        let (address, word_type) = (self.0 + u64::from(offset), config!(word_type));
+        if size_of::<T>() <= size_of::<u64>() && word_type != 0 {
+            return cast(address, word_type).field(0);
+        }
         let mut value = T::default();
-        copy(&raw mut value, (self.0 + u64::from(offset)) as *const T);
+        copy(&raw mut value, address as *const T);
         value
     }
 
@@ -58,6 +63,15 @@ impl Address {
     pub fn follow(self, offset: u32) -> Self {
         Self(self.field(offset))
     }
+}
+
+/// The verifier reduces this to a move, so a read is one load where [`copy`] is three calls.
+#[inline(always)]
+fn cast(address: u64, btf_type: u64) -> Typed {
+    type Cast = extern "C" fn(u64, u64) -> *const u8;
+    // SAFETY: in eBPF a function's address is its number, and the daemon replaces this one.
+    let cast = unsafe { core::mem::transmute::<usize, Cast>(CAST_STAND_IN as usize) };
+    Typed(cast(address, btf_type))
 }
 
 /// Copies a value too large for the stack, or zeroes it if `from` cannot be read.

@@ -47,6 +47,12 @@ fn try_programs(checks: &mut Vec<host::Check>) -> Result<()> {
             Err(anyhow!(gaps.join("; ")))
         },
     ));
+    let reads = if tracer.kernel.reads_directly {
+        "told from files by direct reads"
+    } else {
+        "told from files by helper calls, which Linux 6.2 and later make cheaper"
+    };
+    checks.push(("sockets", Ok(reads.to_owned())));
     let clock = match Source::detect() {
         Source::Cycles => "the cycle counter",
         Source::Vdso => "clock_gettime, since the kernel does not trust the cycle counter",

@@ -4,8 +4,13 @@ use std::sync::LazyLock;
 
 use ktau_tests::{Cost, Lab, Report, require_root, workload};
 
-static REPORTS: LazyLock<[Report; 2]> =
-    LazyLock::new(|| Lab::default().launch_and_attach(&workload("network", &["all"])));
+/// The last is read as on Linux 6.1, with helper calls.
+static REPORTS: LazyLock<[Report; 3]> = LazyLock::new(|| {
+    let (lab, all) = (Lab::default(), workload("network", &["all"]));
+    let [launched, attached] = lab.launch_and_attach(&all);
+    let ktaud = lab.ktaud(&[]).env("KTAU_WITHOUT_HOOKS", "bpf_rdonly_cast");
+    [launched, attached, ktaud.launch(&all).finish().success().report]
+});
 
 /// How often each region sends, and then receives.
 const TIMES: u64 = 100;

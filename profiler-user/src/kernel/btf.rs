@@ -1,4 +1,4 @@
-//! Finds the offsets of structure fields in the kernel's BTF.
+//! Finds the offsets of structure fields, and the ids of types, in the kernel's BTF.
 //!
 //! Rust eBPF has no CO-RE and aya keeps BTF's members to itself, so this reads just enough of the
 //! format: a header, then types numbered from 1, each of three words and a tail by its kind.
@@ -9,6 +9,7 @@ const MAGIC: u16 = 0xeb9f;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 const TYPEDEF: u32 = 8;
+const FUNCTION: u32 = 12;
 const MEMBER_BYTES: usize = 12;
 
 pub struct Layouts<'a> {
@@ -58,10 +59,22 @@ impl<'a> Layouts<'a> {
         Some(layouts)
     }
 
+    pub fn structure(&self, name: &str) -> Option<u32> {
+        self.structures.get(name.as_bytes()).copied()
+    }
+
+    pub fn function(&self, name: &str) -> Option<u32> {
+        let is_it = |&start: &usize| {
+            self.kind_and_count(start).is_some_and(|(kind, _)| kind == FUNCTION)
+                && word(self.types, start).and_then(|at| self.string(at)) == Some(name.as_bytes())
+        };
+        self.starts.iter().position(is_it).map(|index| index as u32 + 1)
+    }
+
     /// The offset in bits of a path such as `task_struct.se.cfs_rq`.
     pub fn bit_offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
-        let structure = *self.structures.get(names.next()?.as_bytes())?;
+        let structure = self.structure(names.next()?)?;
         let found = names.try_fold((0, structure), |(offset, id), name| {
             self.member(id, name.as_bytes()).map(|(inner, id)| (offset + inner, id))
         });

@@ -13,11 +13,8 @@ const ON_DESCRIPTORS: &str = "read write readv writev preadv2 pwritev2 sendfile 
 const ON_SOCKETS: &str = "accept accept4 bind connect listen shutdown getsockname getpeername \
     getsockopt setsockopt sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg recvmmsg_time64";
 
-pub fn describe(btf: &[u8], has_cgroup: bool) -> Result<Config> {
-    let layouts =
-        Layouts::parse(btf).context("the kernel's BTF is in a form that ktau cannot read")?;
-    let mut config =
-        Config { offsets: offsets(&layouts)?, has_cgroup: has_cgroup.into(), ..Config::ZERO };
+pub fn describe(layouts: &Layouts) -> Result<Config> {
+    let mut config = Config { offsets: offsets(layouts)?, ..Config::ZERO };
     for (table, compat) in config.syscall_traits.chunks_mut(SYSCALLS).zip([false, true]) {
         for (traits, number) in table.iter_mut().zip(0..) {
             let Some(name) = arch::syscall_name(number, compat) else { continue };

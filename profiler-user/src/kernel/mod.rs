@@ -3,6 +3,7 @@
 
 pub mod arch;
 mod btf;
+mod cast;
 mod config;
 pub mod counters;
 pub mod hooks;
@@ -25,6 +26,8 @@ use ktau_common::task::{Control, Handle, MAX_TASKS, MAX_TIDS, Task};
 use ktau_core::clock::kernel_ns;
 use rustix::mm::ProtFlags;
 
+use self::btf::Layouts;
+use self::cast::Cast;
 use self::hooks::Coverage;
 use self::raw::Mapped;
 use self::slots::Slots;
@@ -45,6 +48,8 @@ pub struct Needs<'a> {
 pub struct Kernel {
     pub programs: Ebpf,
     pub coverage: Coverage,
+    /// See [`cast`]. Without it the figures are the same, and calls on descriptors are dearer.
+    pub reads_directly: bool,
     pub slots: Slots,
     /// Loaded along with the stream, or why that failed.
     pub probe_program: Option<Result<uprobe::ProbeProgram>>,
@@ -68,7 +73,7 @@ unsafe impl aya::Pod for PlainConfig {}
 
 impl Kernel {
     pub fn load(needs: &Needs) -> Result<Self> {
-        let kernel = Self::load_with_btf(needs);
+        let kernel = Self::load_as_allowed(needs);
         #[cfg(target_env = "gnu")]
         // SAFETY: it only returns free memory, of which the parsed BTF has left megabytes.
         unsafe {
@@ -77,21 +82,38 @@ impl Kernel {
         kernel
     }
 
-    fn load_with_btf(needs: &Needs) -> Result<Self> {
-        let btf_bytes = std::fs::read(host::BTF_PATH).context(host::BTF_PATH)?;
-        let config = config::describe(&btf_bytes, needs.cgroup.is_some())?;
-        let config = PlainConfig(Config { counters: needs.counters.len() as u64, ..config });
+    fn load_as_allowed(needs: &Needs) -> Result<Self> {
+        let btf = std::fs::read(host::BTF_PATH).context(host::BTF_PATH)?;
+        let layouts =
+            Layouts::parse(&btf).context("the kernel's BTF is in a form that ktau cannot read")?;
+        let config = Config {
+            has_cgroup: needs.cgroup.is_some().into(),
+            counters: needs.counters.len() as u64,
+            ..config::describe(&layouts)?
+        };
+        if let Some(cast) = Cast::find(&layouts) {
+            let config = Config { word_type: cast.word_type.into(), ..config };
+            match Self::load_object(&cast.link(arch::OBJECT), &btf, config, needs) {
+                Ok(kernel) => return Ok(Self { reads_directly: true, ..kernel }),
+                Err(error) => log::debug!("trying again without direct reads: {error:#}"),
+            }
+        }
+        Self::load_object(arch::OBJECT, &btf, config, needs)
+    }
+
+    fn load_object(object: &[u8], btf_bytes: &[u8], config: Config, needs: &Needs) -> Result<Self> {
+        let config = PlainConfig(config);
         let verbose = log::log_enabled!(log::Level::Debug);
         let log_level: u8 = if verbose { aya_log::Level::Debug as u8 } else { 0 };
         let (btf, programs) = std::thread::scope(|scope| {
-            let btf = scope.spawn(|| Btf::parse(&btf_bytes, Endianness::default()));
+            let btf = scope.spawn(|| Btf::parse(btf_bytes, Endianness::default()));
             let mut loader = EbpfLoader::new();
             loader.btf(None).override_global("CONFIG", &config, true);
             loader.override_global(aya_log::LEVEL, &log_level, false);
             if needs.stream {
                 loader.map_max_entries("STREAM", STREAM_BYTES);
             }
-            let programs = loader.load(arch::OBJECT);
+            let programs = loader.load(object);
             (btf.join(), programs)
         });
         let Ok(btf) = btf else { bail!("reading the kernel's BTF failed") };
@@ -137,6 +159,7 @@ impl Kernel {
             stream: take("STREAM")?.try_into()?,
             programs,
             coverage,
+            reads_directly: false,
             logger,
             clock_offset_ns: time_namespace_offset_ns().unwrap_or(0),
         })
