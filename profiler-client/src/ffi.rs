@@ -19,21 +19,25 @@ pub struct CSite {
     key: AtomicU64,
 }
 
+impl CSite {
+    /// Inlining can bring several constant names to one site. Only the first is remembered.
+    #[inline(always)]
+    fn key_for(&self, name: *const c_char, is_constant: c_int) -> Option<u64> {
+        let key = self.key.load(Ordering::Acquire);
+        let is_first = self.name.load(Ordering::Relaxed) == name.cast_mut();
+        (is_constant != 0 && key != 0 && is_first).then_some(key)
+    }
+}
+
 /// # Safety
 ///
 /// `name` is null or a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ktau_start(name: *const c_char) {
-    if beacon::is_dormant() {
-        return;
-    }
-    thread::at_boundary(|recorder| {
+    if !beacon::is_dormant() {
         // SAFETY: the caller vouches for `name`.
-        if !recorder.engine.try_enter_guess(|known| unsafe { is_same(name, known) }) {
-            // SAFETY: as above.
-            unsafe { start_unguessed(recorder, name) };
-        }
-    });
+        unsafe { start(name) };
+    }
 }
 
 /// # Safety
@@ -41,18 +45,10 @@ pub unsafe extern "C" fn ktau_start(name: *const c_char) {
 /// `name` is null or a C string.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ktau_stop(name: *const c_char) {
-    if beacon::is_dormant() {
-        return;
-    }
-    thread::at_boundary(|recorder| {
+    if !beacon::is_dormant() {
         // SAFETY: the caller vouches for `name`.
-        if !recorder.engine.try_leave_named(|open| unsafe { is_same(name, open) })
-            // SAFETY: as above.
-            && let Some(name) = unsafe { checked_name(recorder, name) }
-        {
-            recorder.leave_slowly(Stop::Name(name));
-        }
-    });
+        unsafe { stop(name) };
+    }
 }
 
 /// # Safety
@@ -66,21 +62,17 @@ pub unsafe extern "C" fn ktau_scope_enter(
     frame: usize,
     guard: usize,
 ) -> u64 {
-    let place = StackPlace::new(frame, guard);
-    let entered = thread::at_boundary(|recorder| {
-        let key = site.key.load(Ordering::Acquire);
-        // Inlining can bring several constant names to one site. Only the first is remembered.
-        let remembered =
-            is_constant != 0 && key != 0 && site.name.load(Ordering::Relaxed) == name.cast_mut();
-        if remembered && recorder.engine.try_enter(key) {
-            recorder.engine.set_place(place);
-            key
-        } else {
-            // SAFETY: the caller vouches for both.
-            unsafe { enter_unremembered(recorder, site, name, is_constant != 0, place) }
-        }
-    });
-    entered.unwrap_or(0)
+    if let Some(key) = site.key_for(name, is_constant)
+        && thread::quickly(|recorder| {
+            recorder.try_enter(key)?;
+            recorder.engine.set_place(StackPlace::new(frame, guard));
+            Some(())
+        })
+    {
+        return key;
+    }
+    // SAFETY: the caller vouches for both.
+    unsafe { enter_in_general(site, name, is_constant, frame, guard) }
 }
 
 #[unsafe(no_mangle)]
@@ -94,8 +86,53 @@ unsafe fn is_same(name: *const c_char, known: *const u8) -> bool {
     !name.is_null() && unsafe { libc::strcmp(name, known.cast()) } == 0
 }
 
+// These three cannot unwind, being `extern "C"`, so that the functions above can jump to them.
+
 #[inline(never)]
-unsafe fn start_unguessed(recorder: &mut Recorder, name: *const c_char) {
+unsafe extern "C" fn start(name: *const c_char) {
+    // SAFETY: the caller vouches for `name`.
+    thread::at_boundary(|recorder| unsafe {
+        match recorder.engine.expects_named(|known| is_same(name, known)) {
+            Some(call) => recorder.engine.enter_expected(call),
+            None => start_unexpected(recorder, name),
+        }
+    });
+}
+
+#[inline(never)]
+unsafe extern "C" fn stop(name: *const c_char) {
+    // SAFETY: the caller vouches for `name`.
+    thread::at_boundary(|recorder| unsafe {
+        if !recorder.engine.try_leave_named(|open| is_same(name, open))
+            && let Some(name) = checked_name(recorder, name)
+        {
+            recorder.leave_slowly(Stop::Name(name));
+        }
+    });
+}
+
+#[inline(never)]
+unsafe extern "C" fn enter_in_general(
+    site: &CSite,
+    name: *const c_char,
+    is_constant: c_int,
+    frame: usize,
+    guard: usize,
+) -> u64 {
+    let place = StackPlace::new(frame, guard);
+    let entered = thread::at_boundary(|recorder| match site.key_for(name, is_constant) {
+        Some(key) if recorder.engine.try_enter(key) => {
+            recorder.engine.set_place(place);
+            key
+        }
+        // SAFETY: the caller vouches for both.
+        _ => unsafe { enter_unremembered(recorder, site, name, is_constant != 0, place) },
+    });
+    entered.unwrap_or(0)
+}
+
+#[inline(never)]
+unsafe fn start_unexpected(recorder: &mut Recorder, name: *const c_char) {
     // SAFETY: the caller vouches for `name`.
     if let Some(name) = unsafe { checked_name(recorder, name) } {
         recorder.enter(&Site::named(name));

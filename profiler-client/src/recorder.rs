@@ -1,5 +1,7 @@
 //! Drives one thread's engine from its clock and its slot.
 
+use std::hint::cold_path;
+
 use ktau_common::protocol::Op;
 use ktau_common::slot::{CELLS, Reading, Slot};
 use ktau_core::clock::{Clock, Source};
@@ -57,28 +59,32 @@ impl Recorder {
         self.kernel.clock = Clock::new(source, self.engine.now_ns());
     }
 
-    /// Charges everything up to now to the innermost call. False if this is no time to record.
+    /// Enters the call with this key, if it is the expected one and the kernel has been quiet.
     #[inline(always)]
-    pub fn reach_boundary(&mut self) -> bool {
-        let KernelReader { slot, seen, clock, .. } = &mut self.kernel;
-        // The first test keeps a thread that has lost its clock from reading it.
-        if slot.generation.get() == *seen {
-            let now_ns = clock.now_ns();
-            if slot.generation.get() == *seen {
-                self.engine.advance(now_ns);
-                return true;
-            }
-        }
-        std::hint::cold_path();
-        self.reach_boundary_after_kernel()
+    pub fn try_enter(&mut self, key: u64) -> Option<()> {
+        let call = self.engine.expects(key)?;
+        self.engine.advance(self.kernel.quiet_now_ns()?);
+        self.engine.enter_expected(call);
+        Some(())
     }
 
-    #[inline(never)]
-    fn reach_boundary_after_kernel(&mut self) -> bool {
-        if self.kernel.slot.flags.get() != 0 {
+    /// Leaves the innermost call, if it has this key and the kernel has been quiet.
+    #[inline(always)]
+    pub fn try_leave(&mut self, key: u64) -> Option<()> {
+        let call = self.engine.ending(key)?;
+        self.engine.advance(self.kernel.quiet_now_ns()?);
+        self.engine.try_end(call).then_some(())
+    }
+
+    /// Charges everything up to now to the innermost call. False if this is no time to record.
+    /// All of it is inline, since just after a system call every further jump is dear.
+    #[inline(always)]
+    pub fn reach_boundary(&mut self) -> bool {
+        if let Some(now_ns) = self.kernel.quiet_now_ns() {
+            self.engine.advance(now_ns);
+        } else if self.kernel.slot.flags.get() != 0 {
             return false;
-        }
-        if !self.diversion.is_parked() {
+        } else if !self.diversion.is_parked() {
             self.catch_up();
         }
         true
@@ -190,6 +196,20 @@ impl Recorder {
 }
 
 impl KernelReader {
+    /// The time, if there is nothing else to charge.
+    #[inline(always)]
+    fn quiet_now_ns(&self) -> Option<u64> {
+        // The first test keeps a thread that has lost its clock from reading it.
+        if self.slot.generation.get() == self.seen
+            && let Some(now_ns) = self.clock.try_now_ns()
+            && self.slot.generation.get() == self.seen
+        {
+            return Some(now_ns);
+        }
+        cold_path();
+        None
+    }
+
     #[inline(always)]
     fn catch_up(&mut self, engine: &mut Engine<Memory>) {
         let mut attempts = 0;

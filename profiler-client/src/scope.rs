@@ -49,12 +49,26 @@ impl Drop for Scope {
     }
 }
 
+/// The site's key, or 0 if the start is not recorded.
 #[inline(never)]
-fn enter(site: &engine::Site) -> u64 {
-    thread::at_boundary(|recorder| recorder.enter(site)).map_or(0, |()| site.key)
+pub(crate) fn enter(site: &engine::Site) -> u64 {
+    #[inline(never)]
+    fn in_general(site: &engine::Site) -> u64 {
+        thread::at_boundary(|recorder| recorder.enter(site)).map_or(0, |()| site.key)
+    }
+    let key = site.key;
+    let entered = thread::quickly(|recorder| recorder.try_enter(key));
+    if entered { key } else { in_general(site) }
 }
 
 #[inline(never)]
-pub(crate) fn leave(key: u64) {
-    thread::at_boundary(|recorder| recorder.leave(key));
+pub(crate) extern "C" fn leave(key: u64) {
+    // It cannot unwind, so it is reached by a jump.
+    #[inline(never)]
+    extern "C" fn in_general(key: u64) {
+        thread::at_boundary(|recorder| recorder.leave(key));
+    }
+    if !thread::quickly(|recorder| recorder.try_leave(key)) {
+        in_general(key);
+    }
 }

@@ -81,17 +81,17 @@ pub fn at_boundary<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     if state.gate.get() != ticket.0 {
         ticket = state.open_gate()?;
     }
-    state.gate.set(BUSY | arch::stack_pointer());
-    compiler_fence(Ordering::SeqCst);
-    // SAFETY: the gate keeps everybody else out.
-    let recorder = unsafe { (*state.recorder.get()).as_mut() };
-    let result = match recorder {
-        Some(recorder) => recorder.reach_boundary().then(|| work(recorder)),
-        None => None,
-    };
-    compiler_fence(Ordering::SeqCst);
-    state.gate.set(ticket.0);
-    result
+    state.inside(ticket, |recorder| recorder.reach_boundary().then(|| work(recorder)))
+}
+
+/// Tries one of the recorder's `try_` steps. If that declines, the caller goes on with
+/// [`at_boundary`], out of line, so that the usual start or stop calls nothing.
+#[inline(always)]
+pub fn quickly(step: impl FnOnce(&mut Recorder) -> Option<()>) -> bool {
+    let (state, ticket) = (State::get(), beacon::ticket());
+    !cfg!(feature = "disabled")
+        && state.gate.get() == ticket.0
+        && state.inside(ticket, step).is_some()
 }
 
 /// Runs `work`, which may allocate, as ktau's own work, if this thread is recording.
@@ -125,6 +125,25 @@ impl State {
     fn get<'a>() -> &'a Self {
         // SAFETY: the state outlives all code on this thread, and is not `Sync`.
         STATE.with(|state| unsafe { &*std::ptr::from_ref(state) })
+    }
+
+    /// Goes through a gate that is open for `ticket`.
+    #[inline(always)]
+    fn inside<T>(
+        &self,
+        ticket: Ticket,
+        work: impl FnOnce(&mut Recorder) -> Option<T>,
+    ) -> Option<T> {
+        self.gate.set(BUSY | arch::stack_pointer());
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: the gate keeps everybody else out.
+        let result = match unsafe { &mut *self.recorder.get() } {
+            Some(recorder) => work(recorder),
+            None => None,
+        };
+        compiler_fence(Ordering::SeqCst);
+        self.gate.set(ticket.0);
+        result
     }
 
     /// The ticket to record under, once the thread has a recorder for it.

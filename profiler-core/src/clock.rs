@@ -94,12 +94,18 @@ impl Clock {
 
     #[inline(always)]
     pub fn now_ns(&mut self) -> u64 {
+        self.try_now_ns().unwrap_or_else(|| self.anchor_again())
+    }
+
+    /// The time, if the cycle counter alone tells it.
+    #[inline(always)]
+    pub fn try_now_ns(&self) -> Option<u64> {
         let elapsed = arch::cycles().wrapping_sub(self.anchor.cycles);
-        if elapsed < self.window {
-            self.anchor.ns + (elapsed.wrapping_mul(self.rate) >> 32)
-        } else {
-            self.anchor_again()
+        if elapsed >= self.window {
+            std::hint::cold_path();
+            return None;
         }
+        Some(self.anchor.ns + (elapsed.wrapping_mul(self.rate) >> 32))
     }
 
     /// The kernel's `CLOCK_MONOTONIC` when this clock showed 0.

@@ -6,9 +6,8 @@ use ktau_core::engine::site::flag;
 use ktau_core::engine::{self, Stop};
 
 use super::bytes;
-use crate::recorder::Recorder;
 use crate::tags::{Joined, if_awake};
-use crate::{Site, beacon, interned, thread};
+use crate::{Site, beacon, interned, scope, thread};
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ktau_region_get(
@@ -56,12 +55,12 @@ fn split_location(text: &[u8]) -> (&[u8], &[u8], u32) {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ktau_region_start(region: Option<&Site>) {
-    with_site(region, |recorder, site| recorder.enter(site));
+    with_site(region, |site| _ = scope::enter(site));
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn ktau_region_stop(region: Option<&Site>) {
-    with_site(region, |recorder, site| recorder.leave(site.key));
+    with_site(region, |site| scope::leave(site.key));
 }
 
 #[unsafe(no_mangle)]
@@ -79,13 +78,11 @@ pub extern "C" fn ktau_region_sample(event: Option<&Site>, value: f64, with_cont
 }
 
 #[inline(always)]
-fn with_site(region: Option<&Site>, work: impl FnOnce(&mut Recorder, &engine::Site)) {
-    if !beacon::is_dormant() {
-        thread::at_boundary(|recorder| match region {
-            Some(site) => work(recorder, &site.0),
-            None => {
-                recorder.refuse(b"(null)", "has a null pointer for a handle, and is not recorded")
-            }
-        });
+fn with_site(region: Option<&Site>, work: impl FnOnce(&engine::Site)) {
+    const WHY: &str = "has a null pointer for a handle, and is not recorded";
+    match region {
+        _ if beacon::is_dormant() => {}
+        Some(site) => work(&site.0),
+        None => _ = thread::at_boundary(|recorder| recorder.refuse(b"(null)", WHY)),
     }
 }

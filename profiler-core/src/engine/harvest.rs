@@ -14,7 +14,8 @@ use super::layout::{
 };
 use super::remarks::Remarks;
 use super::site::{NAME_LIMIT, flag};
-use super::{MAX_WARNINGS, OWN_WORK, ROOT};
+use super::warnings::MAX_WARNINGS;
+use super::{OWN_WORK, ROOT};
 use crate::annotations::Annotations;
 use crate::cost::{Amount, Cost};
 use crate::event::EventId;

@@ -5,6 +5,8 @@
 //! ones, the search links apart, which only the engine follows. A record is complete before
 //! [`Header::used`] covers it.
 
+use std::mem::offset_of;
+
 use ktau_common::slot::Reading;
 
 use super::StackPlace;
@@ -139,6 +141,22 @@ pub struct FunctionRecord {
     pub file_len: u32,
 }
 
+impl FunctionRecord {
+    /// Where the last finished call is to be counted. 0 if there is no such call, or no row yet.
+    #[inline(always)]
+    pub fn last_count(&self) -> Offset {
+        let bucket = self.last_bucket as usize;
+        let column = offset_of!(RowRecord, counts) + bucket % ROW_LEN * size_of::<u64>();
+        match self.rows.get(bucket / ROW_LEN) {
+            Some(&row @ 1..) => row + column as Offset,
+            _ => {
+                std::hint::cold_path();
+                0
+            }
+        }
+    }
+}
+
 /// A call path. The first two nodes have no parent: the root, and ktau's own work.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -237,5 +255,5 @@ macro_rules! plain {
     )+};
 }
 
-plain!(u8, u32, Reading, Header, Head, Entry, FunctionRecord, NodeRecord, TallyRecord);
+plain!(u8, u32, u64, Reading, Header, Head, Entry, FunctionRecord, NodeRecord, TallyRecord);
 plain!(RowRecord, SlowCallRecord, Charge, TextRecord, NoteRecord, SkippedCall);

@@ -4,7 +4,11 @@ use std::mem::offset_of;
 
 use super::arena::Claim;
 use super::layout::{Entry, Header, Tag, TextRecord};
-use super::{Backing, Engine, MAX_WARNINGS, UNKNOWN_NAME, site};
+use super::{Backing, Engine, site};
+
+/// The most distinct warnings that one thread keeps. The losses still count every case.
+pub(super) const MAX_WARNINGS: u32 = 32;
+pub(super) const UNKNOWN_NAME: &[u8] = b"(unknown)";
 
 const WARNED_NAME_LIMIT: usize = 200;
 
