@@ -1,11 +1,11 @@
 //! What a reader should know before trusting the figures. All of it is safe on a terminal.
 
+use ktau_core::losses::explained_lines;
 use ktau_core::profile::{Profile, Role};
 use ktau_core::summary::unmeasured_line;
 use ktau_core::text::printable;
 use ktau_core::units::{counted, duration};
 
-use crate::losses::explained_lines;
 use crate::totals::Totals;
 
 pub fn of_run(profile: &Profile) -> Vec<String> {

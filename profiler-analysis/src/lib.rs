@@ -13,7 +13,6 @@ mod figures;
 pub mod find;
 pub mod html;
 pub mod load;
-pub mod losses;
 pub mod names;
 mod near;
 pub mod parts;

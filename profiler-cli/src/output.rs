@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use ktau_analysis::load::shown;
-use ktau_analysis::losses::explained_lines;
 use ktau_analysis::text::Style;
+use ktau_core::losses::explained_lines;
 use ktau_core::profile::Profile;
 
 /// Runs `fill` on `file`, or on standard output. A closed pipe ends it early and is no error.

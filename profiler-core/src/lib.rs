@@ -12,6 +12,7 @@ pub mod event;
 mod fingerprint;
 pub mod histogram;
 pub mod job;
+pub mod losses;
 pub mod output;
 pub mod profile;
 pub mod record;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use crate::cost::Cost;
+use crate::losses::explained_lines;
 use crate::profile::Profile;
 use crate::text::printable;
 use crate::units::{count, counted, duration, percent};
@@ -78,7 +79,7 @@ pub fn unmeasured_line(measured: GroupSet) -> Option<String> {
     (!missing.is_empty()).then(|| format!("{}: not measured", missing.join(", ")))
 }
 
-/// A line for each kind of loss or repair that happened.
+/// A few words for each kind of loss or repair that happened, where there is no room to explain.
 pub fn loss_lines(profile: &Profile) -> impl Iterator<Item = String> {
     let happened = profile.losses.iter().filter(|&(_, &times)| times > 0);
     happened.map(|(kind, &times)| format!("lost or repaired: {} {}", count(times), printable(kind)))
@@ -88,9 +89,22 @@ fn caveats(profile: &Profile) -> impl Iterator<Item = String> {
     let warnings = profile.warnings.iter().take(WARNINGS_SHOWN);
     let hidden = profile.warnings.len().saturating_sub(WARNINGS_SHOWN) as u64;
     (unmeasured_line(profile.run.measured).into_iter())
-        .chain(loss_lines(profile))
+        .chain(explained_lines(profile))
         .chain(warnings.map(|warning| format!("warning: {}", printable(warning))))
         .chain(
             (hidden > 0).then(|| format!("and {} in the report", counted(hidden, "more warning"))),
         )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_is_explained() {
+        let losses = [("names_cut".into(), 2), ("notices_lost".into(), 0)].into();
+        let summary = render(&Profile { losses, ..Profile::default() });
+        assert!(summary.contains("2 names_cut. A name was longer"), "{summary}");
+        assert!(!summary.contains("notices_lost"), "{summary}");
+    }
 }

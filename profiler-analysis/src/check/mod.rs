@@ -10,12 +10,12 @@ use std::fmt;
 use ktau_core::Group;
 use ktau_core::cost::Cost;
 use ktau_core::histogram::Histogram;
+use ktau_core::losses::{Bearing, bearing};
 use ktau_core::profile::Profile;
 use ktau_core::text::printable;
 
 pub use self::budget::{Budget, BudgetError, Limit, parse_budgets};
 pub use self::metric::Metric;
-use crate::losses::{Bearing, bearing};
 use crate::near;
 use crate::sink::breakdown;
 use crate::totals::Totals;

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use ktau_core::losses::explained_lines;
 use ktau_core::profile::{CallTree, Profile};
 use ktau_core::summary::unmeasured_line;
 use ktau_core::text::printable;
 use prost::Message;
 
 use super::stacks::{self, Frame, Spent};
-use crate::losses::explained_lines;
 
 /// Messages that follow each other read as one, so samples are written as they are made.
 #[derive(Message)]

@@ -5,12 +5,12 @@ use std::io::{Read, Seek};
 
 use ktau_common::slot::Reading;
 use ktau_core::event::EventId;
+use ktau_core::losses;
 use ktau_core::roster::Place;
 use ktau_core::trace::{Block, Blocks, Control, Fault, Record, Records, Stay};
 use ktau_core::units;
 
 use super::{Error, Index, Stretch, Trace};
-use crate::losses;
 
 /// The losses still count every case.
 const MAX_WARNINGS: usize = 20;

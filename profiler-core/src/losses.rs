@@ -1,25 +1,26 @@
 //! What each way of losing or repairing data means: in words, and for which figures.
 
 use ktau_common::accounting::Repair;
-use ktau_core::Group;
-use ktau_core::engine::{Harvest, Loss};
-use ktau_core::profile::Profile;
-use ktau_core::roster::{THREADS_FOLDED, THREADS_NOT_RECORDED};
-use ktau_core::text::printable;
-use ktau_core::trace::EVENTS_DROPPED;
-use ktau_core::units::count;
+
+use crate::Group;
+use crate::engine::{Harvest, Loss};
+use crate::profile::Profile;
+use crate::roster::{THREADS_FOLDED, THREADS_NOT_RECORDED};
+use crate::text::printable;
+use crate::trace::EVENTS_DROPPED;
+use crate::units::count;
 
 /// The losses that only the reading of a trace finds.
-pub(crate) const TIMESTAMPS_REPEATED: &str = "trace_timestamps_repeated";
-pub(crate) const TIMESTAMPS_OUT_OF_ORDER: &str = "trace_timestamps_out_of_order";
-pub(crate) const EXITS_MISMATCHED: &str = "trace_exits_mismatched";
-pub(crate) const EXITS_WITHOUT_ENTRY: &str = "trace_exits_without_entry";
-pub(crate) const RECORDS_DAMAGED: &str = "trace_records_damaged";
-pub(crate) const TRACES_CUT: &str = "traces_cut";
+pub const TIMESTAMPS_REPEATED: &str = "trace_timestamps_repeated";
+pub const TIMESTAMPS_OUT_OF_ORDER: &str = "trace_timestamps_out_of_order";
+pub const EXITS_MISMATCHED: &str = "trace_exits_mismatched";
+pub const EXITS_WITHOUT_ENTRY: &str = "trace_exits_without_entry";
+pub const RECORDS_DAMAGED: &str = "trace_records_damaged";
+pub const TRACES_CUT: &str = "traces_cut";
 
 /// The figures that a loss may have made too low.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Bearing {
+pub enum Bearing {
     Nothing,
     Groups(&'static [Group]),
     /// Single routines, but not their groups.
@@ -49,7 +50,7 @@ pub fn explained_lines(profile: &Profile) -> impl Iterator<Item = String> {
     })
 }
 
-pub(crate) fn bearing(kind: &str) -> Bearing {
+pub fn bearing(kind: &str) -> Bearing {
     meaning(kind).0
 }
 
