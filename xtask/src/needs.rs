@@ -49,7 +49,7 @@ pub const TESTS: Needs = Needs {
 
 /// For `cargo xtask dist`, and for trying its packages.
 pub const DIST: Needs = Needs {
-    debian: &["binutils", "dpkg-dev", "git", "iproute2", "mount", "pkgconf", "python3-venv"],
+    debian: &["binutils", "dpkg-dev", "iproute2", "mount", "pkgconf", "python3-venv"],
     python: &[],
     npm: &[],
 };

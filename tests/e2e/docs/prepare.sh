@@ -48,7 +48,7 @@ start_postgresql() {
     programs=$(dirname "$(realpath "$(command -v initdb)")")
     root=${programs%/usr/lib/postgresql/*}
     mount --mkdir --bind "$root/" /run/server
-    echo "export PATH=\$PATH:/run/server${programs#"$root"} PGDATA=data PGHOST=127.0.0.1" \
+    echo "export PATH=/run/server${programs#"$root"}:\$PATH PGDATA=data PGHOST=127.0.0.1" \
         PGDATABASE=postgres LC_ALL=C >>environment
     as_reader 'initdb --no-sync --auth trust'
     start 'ready to accept connections' as_reader "postgres -h 127.0.0.1 -k '' --fsync=off"
