@@ -59,8 +59,8 @@ pub fn start(directory: Option<&CStr>) -> Option<Ticket> {
     let started_unix_ns = kernel_ns(libc::CLOCK_REALTIME);
     let parents_id = variable("KTAU_PARENT_RUN");
     let joins_run = parents_id.is_some();
-    let id = parents_id.or_else(|| variable("KTAU_RUN_ID")).or_else(|| job::id(variable));
-    let id = id.unwrap_or_else(|| format!("{started_unix_ns:x}-{}", sys::getpid()));
+    let id = parents_id.or_else(|| variable(job::ID_VARIABLE)).or_else(|| job::id(variable));
+    let id = id.unwrap_or_else(|| job::own_id(started_unix_ns, sys::getpid()));
     let kernel = |name: &str| {
         let text = std::fs::read_to_string(format!("/proc/sys/kernel/{name}"));
         text.unwrap_or_default().trim().to_owned()

@@ -1,6 +1,6 @@
 //! The rank and the job that an MPI launcher or a batch system gives a process.
 //!
-//! Both functions take a lookup, so that they serve for another process's environment too.
+//! [`rank`] and [`id`] take a lookup, so that they serve for another process's environment too.
 
 /// MPI launchers come first: under Slurm, `mpirun`'s ranks inherit their daemon's `SLURM_PROCID`.
 const RANK_VARIABLES: [&str; 6] =
@@ -35,6 +35,11 @@ pub fn id(variable: impl Fn(&str) -> Option<String>) -> Option<String> {
         let job = format!("{prefix}-{}", set(job)?);
         Some(details.iter().filter_map(set).fold(job, |id, detail| format!("{id}.{detail}")))
     })
+}
+
+/// The id of a run that is part of no job.
+pub fn own_id(started_unix_ns: u64, pid: u32) -> String {
+    format!("{started_unix_ns:x}-{pid}")
 }
 
 #[cfg(test)]

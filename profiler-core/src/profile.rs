@@ -76,7 +76,8 @@ pub struct Thread {
 }
 
 impl Thread {
-    /// Moves all of its costs to another event table: `ids[old]` is the new id.
+    /// Moves all of its costs to another event table: `ids[old]` is the new id. Events that have
+    /// none are left out.
     pub fn renumber(&mut self, ids: &[EventId]) {
         self.tree.nodes.iter_mut().for_each(|node| node.own.renumber(ids));
         self.labels.iter_mut().for_each(|label| label.total.renumber(ids));

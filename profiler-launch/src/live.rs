@@ -103,7 +103,7 @@ impl Collector {
         match Reply::read(&stream).context("the run has ended, or does not answer")? {
             Reply::Record(profile) => Ok(*profile),
             Reply::Refused(reason) => bail!(reason),
-            Reply::Accepted(_) => bail!("it sent no profile"),
+            _ => bail!("it sent no profile"),
         }
     }
 }

@@ -1,21 +1,17 @@
 //! The options of a run that take no privilege.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use ktau_common::task::option;
-use ktau_core::clock::kernel_ns;
-use ktau_core::output::Existing;
-use ktau_core::tau::{Layout, TauOptions};
-use ktau_core::{job, units};
+use ktau_core::tau::Layout;
+use ktau_core::{job, text, units};
 
-const DEFAULT_DIRECTORY: &str = "ktau-out";
 /// Their ranks may be too short-lived to have their environment read at leisure.
 const MPI_LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
-pub const MOST_SLOWEST: u32 = 1000;
-/// With more threads than this, a periodic snapshot is the record alone, which `ktau` reads.
-pub const PERIODIC_TAU_THREADS: usize = 256;
+pub(crate) const MOST_SLOWEST: u32 = 1000;
 
 #[derive(Args)]
 pub struct RunOptions {
@@ -55,57 +51,35 @@ pub enum OnFork {
 }
 
 impl RunOptions {
-    /// The output directory, and what to do if it holds another run.
-    pub fn directory(&self) -> (PathBuf, Existing) {
-        let inherited = std::env::var_os("PROFILEDIR").filter(|name| !name.is_empty());
-        let named = self.output.clone().or(inherited.map(PathBuf::from));
-        let existing = match &named {
-            _ if self.overwrite => Existing::Overwrite,
-            Some(_) => Existing::Refuse,
-            None => Existing::MoveAside,
-        };
-        (named.unwrap_or(DEFAULT_DIRECTORY.into()), existing)
-    }
-
-    pub fn tau(&self) -> TauOptions {
-        let depth = variable("TAU_CALLPATH_DEPTH").and_then(|depth| depth.trim().parse().ok());
-        TauOptions { layout: self.layout, callpath_depth: depth }
-    }
-
-    /// The bits of [`option`] that these options ask for, when launching `program` if any.
-    pub fn bits(&self, program: Option<impl AsRef<Path>>) -> u32 {
+    /// The bits of [`option`] that these options ask for, when launching `command` if any.
+    pub fn bits(&self, command: &[OsString]) -> u32 {
         let bits = [
             (!self.no_follow, option::FOLLOW),
             (self.on_fork == OnFork::Include, option::INCLUDE),
-            (launches_ranks(program), option::PROMPT),
+            (launches_ranks(command), option::PROMPT),
         ];
         bits.into_iter().filter(|&(wanted, _)| wanted).map(|(_, bit)| bit).sum()
     }
 }
 
-pub fn launches_ranks(program: Option<impl AsRef<Path>>) -> bool {
-    let name = program.as_ref().and_then(|program| program.as_ref().file_name()?.to_str());
+fn launches_ranks(command: &[OsString]) -> bool {
+    let name = command.first().and_then(|program| Path::new(program).file_name()?.to_str());
     name.is_some_and(|name| MPI_LAUNCHERS.iter().any(|known| name.starts_with(known)))
+}
+
+/// The rank that a launched command has from the collector's own environment. That of a batch
+/// script says nothing of a launcher's children.
+pub fn inherited_rank(command: &[OsString]) -> Option<u32> {
+    job::rank(variable).filter(|_| !command.is_empty() && !launches_ranks(command))
+}
+
+/// A command as a profile keeps it.
+pub fn words(command: &[OsString]) -> Vec<String> {
+    command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect()
 }
 
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok()
-}
-
-/// The job's id, or else a new one.
-pub fn run_id() -> String {
-    let own_id = || format!("{:x}-{}", kernel_ns(libc::CLOCK_REALTIME), std::process::id());
-    job::id(variable).or_else(launcher_id).unwrap_or_else(own_id)
-}
-
-/// MPICH's launcher gives its ranks no id, but those of one host are children of one process.
-fn launcher_id() -> Option<String> {
-    variable("PMI_FD").or_else(|| variable("PMI_PORT"))?;
-    let parent = std::os::unix::process::parent_id();
-    let stat = std::fs::read_to_string(format!("/proc/{parent}/stat")).ok()?;
-    let start_time = stat.rsplit_once(") ")?.1.split(' ').nth(19)?;
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(format!("pmi-{}-{parent}-{start_time}", boot.trim()))
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {

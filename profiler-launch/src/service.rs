@@ -2,7 +2,10 @@
 //!
 //! ```text
 //! client  "KTAU", version, pid, options, slowest, rank      32 bits each, little-endian
+//!         the limit of the trace, or 0 for none             64 bits
+//!         how many counters, then each name after its length, 32 bits each
 //! daemon  Accepted, or Refused and the end
+//! daemon  Trace and Dump, at any time from here on
 //! client  any byte, each time that it wants a snapshot
 //! daemon  Record
 //! client  closes its side for writing
@@ -12,30 +15,33 @@
 //! ```
 //!
 //! The first eight bytes and the form of a refusal are the same in every version. The daemon is
-//! never sent a path, a name or a descriptor.
+//! never sent a path or a descriptor.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail, ensure};
-use ktau_common::task::option;
+use ktau_common::task::{MAX_COUNTERS, option};
 use ktau_core::profile::Profile;
 use ktau_core::{record, text};
 
-use crate::options::MOST_SLOWEST;
+use crate::observe;
+use crate::options::{MOST_SLOWEST, OnFork};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const DEFAULT_SOCKET: &str = "/run/ktau/ktaud.sock";
 pub const SOCKET_VARIABLE: &str = "KTAU_SOCKET";
 pub const SNAPSHOT_REQUEST: &[u8] = b"s";
 
+const LONGEST_COUNTER_NAME: u32 = 64;
+const INCOMPLETE: &str = "the request is incomplete";
 const NO_RANK: u32 = u32::MAX;
 const MAGIC: u32 = u32::from_le_bytes(*b"KTAU");
 /// The bits of [`option`] that a client may choose.
 const CLIENT_OPTIONS: u32 = option::FOLLOW | option::INCLUDE | option::PROMPT;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     /// The client's child, which has yet to execute its command, in the client's PID namespace.
     pub pid: u32,
@@ -43,37 +49,70 @@ pub struct Request {
     pub slowest: u32,
     /// Other collectors write the other ranks of its job.
     pub rank: Option<u32>,
+    /// In bytes, if a trace is wanted.
+    pub trace_limit: Option<u64>,
+    pub counters: Vec<String>,
 }
 
 impl Request {
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
         let words =
             [MAGIC, VERSION, self.pid, self.options, self.slowest, self.rank.unwrap_or(NO_RANK)];
-        out.write_all(words.map(u32::to_le_bytes).as_flattened())
+        let mut bytes = words.map(u32::to_le_bytes).concat();
+        bytes.extend(self.trace_limit.unwrap_or(0).to_le_bytes());
+        bytes.extend((self.counters.len() as u32).to_le_bytes());
+        for name in &self.counters {
+            bytes.extend((name.len() as u32).to_le_bytes());
+            bytes.extend(name.as_bytes());
+        }
+        out.write_all(&bytes)
     }
 
     pub fn read(mut input: impl Read) -> Result<Self> {
-        let mut word =
-            || read_array(&mut input).map(u32::from_le_bytes).context("the request is incomplete");
-        ensure!(word()? == MAGIC, "that is no request of `ktau run`");
-        let version = word()?;
+        let input = &mut input;
+        ensure!(read_word(input)? == MAGIC, "that is no request of `ktau run`");
+        let version = read_word(input)?;
         ensure!(
             version == VERSION,
             "ktau speaks version {version} of the protocol and ktaud version {VERSION}: use the \
              ktau that came with this ktaud"
         );
         let request = Self {
-            pid: word()?,
-            options: word()?,
-            slowest: word()?,
-            rank: Some(word()?).filter(|&rank| rank != NO_RANK),
+            pid: read_word(input)?,
+            options: read_word(input)?,
+            slowest: read_word(input)?,
+            rank: Some(read_word(input)?).filter(|&rank| rank != NO_RANK),
+            trace_limit: Some(u64::from_le_bytes(read_array(&mut *input).context(INCOMPLETE)?))
+                .filter(|&limit| limit > 0),
+            counters: read_counters(input)?,
         };
         ensure!(
             request.options & !CLIENT_OPTIONS == 0 && request.slowest <= MOST_SLOWEST,
             "the request has options that take root: use `sudo ktaud`"
         );
+        let includes = request.options & option::INCLUDE != 0;
+        let on_fork = if includes { OnFork::Include } else { OnFork::Exclude };
+        observe::check(request.trace_limit.is_some(), &request.counters, on_fork)?;
         Ok(request)
     }
+}
+
+fn read_word(input: &mut impl Read) -> Result<u32> {
+    read_array(input).map(u32::from_le_bytes).context(INCOMPLETE)
+}
+
+/// Reads one more than there may be at most, which is enough for a refusal.
+fn read_counters(input: &mut impl Read) -> Result<Vec<String>> {
+    const NO_NAME: &str = "that is no name of a counter: try --counter page-faults";
+    let count = read_word(input)?.min(MAX_COUNTERS as u32 + 1);
+    let read_name = |_| {
+        let len = read_word(input)?;
+        ensure!(len <= LONGEST_COUNTER_NAME, NO_NAME);
+        let mut name = vec![0; len as usize];
+        input.read_exact(&mut name).context(INCOMPLETE)?;
+        String::from_utf8(name).ok().context(NO_NAME)
+    };
+    (0..count).map(read_name).collect()
 }
 
 #[derive(Debug, PartialEq)]
@@ -82,6 +121,10 @@ pub enum Reply {
     /// With the number of the door at which linked programs find the daemon.
     Accepted(u32),
     Record(Box<Profile>),
+    /// The next block of the trace, encoded.
+    Trace(Vec<u8>),
+    /// A snapshot that the program itself has asked for.
+    Dump(Box<Profile>),
 }
 
 impl Reply {
@@ -90,6 +133,8 @@ impl Reply {
             Self::Refused(reason) => (0, reason.clone().into_bytes()),
             Self::Accepted(door) => (1, door.to_le_bytes().to_vec()),
             Self::Record(profile) => (2, record::encode(profile)),
+            Self::Trace(block) => (3, block.clone()),
+            Self::Dump(profile) => (4, record::encode(profile)),
         };
         out.write_all(&[&[kind][..], &(payload.len() as u64).to_le_bytes()].concat())?;
         out.write_all(&payload)
@@ -105,6 +150,8 @@ impl Reply {
             (0, _) => Self::Refused(text::printable(&text::from_bytes(&payload))),
             (1, Some(&door)) => Self::Accepted(u32::from_le_bytes(door)),
             (2, _) => Self::Record(Box::new(record::decode(&payload)?)),
+            (3, _) => Self::Trace(payload),
+            (4, _) => Self::Dump(Box::new(record::decode(&payload)?)),
             _ => bail!("the answer is not in ktau's protocol"),
         })
     }
@@ -134,7 +181,17 @@ pub fn peer(stream: &UnixStream) -> io::Result<libc::ucred> {
 mod tests {
     use super::*;
 
-    const REQUEST: Request = Request { pid: 7, options: option::FOLLOW, slowest: 3, rank: Some(2) };
+    fn request() -> Request {
+        let (trace_limit, counters) = (Some(1 << 40), vec!["cycles".to_owned()]);
+        Request {
+            pid: 7,
+            options: option::FOLLOW,
+            slowest: 3,
+            rank: Some(2),
+            trace_limit,
+            counters,
+        }
+    }
 
     fn sent(request: Request) -> Vec<u8> {
         let mut bytes = Vec::new();
@@ -144,20 +201,31 @@ mod tests {
 
     #[test]
     fn a_request_is_read_only_if_whole_current_and_unprivileged() {
-        let mut bytes = sent(REQUEST);
-        assert_eq!(Request::read(&bytes[..]).unwrap(), REQUEST);
+        let mut bytes = sent(request());
+        assert_eq!(Request::read(&bytes[..]).unwrap(), request());
         assert!((0..bytes.len()).all(|len| Request::read(&bytes[..len]).is_err()));
         bytes[4] = 9;
         assert!(Request::read(&bytes[..8]).unwrap_err().to_string().contains("version 9"));
-        assert!(Request::read(&sent(Request { options: option::STREAM, ..REQUEST })[..]).is_err());
-        assert!(Request::read(&sent(Request { slowest: 1001, ..REQUEST })[..]).is_err());
+        for bad in [
+            Request { options: option::STREAM, ..request() },
+            Request { options: option::INCLUDE, ..request() },
+            Request { slowest: 1001, ..request() },
+            Request { counters: vec!["x".repeat(65)], ..request() },
+            Request { counters: (0..9).map(|n| n.to_string()).collect(), ..request() },
+        ] {
+            assert!(Request::read(&sent(bad.clone())[..]).is_err(), "{bad:?}");
+        }
     }
 
     #[test]
     fn a_reply_is_read_only_if_whole() {
-        for reply in
-            [Reply::Refused("no".into()), Reply::Accepted(3), Reply::Record(Box::default())]
-        {
+        for reply in [
+            Reply::Refused("no".into()),
+            Reply::Accepted(3),
+            Reply::Record(Box::default()),
+            Reply::Trace(vec![1, 2]),
+            Reply::Dump(Box::default()),
+        ] {
             let mut bytes = Vec::new();
             reply.write(&mut bytes).unwrap();
             assert_eq!(Reply::read(&bytes[..]).unwrap(), reply);

@@ -8,21 +8,20 @@ use std::sync::mpsc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use ktau_core::GroupSet;
-use ktau_core::clock::{Clock, Source};
+use ktau_common::task::option;
+use ktau_core::clock::{Clock, Source, kernel_ns};
 use ktau_core::cost::{Calibration, Cost};
 use ktau_core::engine::{Engine, Heap, Site, Stop};
 use ktau_core::profile::Run;
-use ktau_core::{Group, Kind};
+use ktau_core::{Group, GroupSet, Kind};
+use ktau_launch::child::Child;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use crate::kernel::arch;
 use crate::kernel::uprobe::{Breakpoint, ProbeProgram};
+use crate::kernel::{Kernel, arch, host};
 use crate::ledger::Ledger;
 use crate::probes;
 use crate::tracer::{Settings, Targets, Tracer};
-use ktau_common::task::option;
-use ktau_launch::child::Child;
 
 const SYSCALLS: u64 = 4000;
 const FAULTS: u64 = 1000;
@@ -86,8 +85,20 @@ pub fn trap_ps(tracer: &mut Tracer, program: &ProbeProgram) -> Result<u64> {
     Ok(measured?.1)
 }
 
-pub fn warning(error: &anyhow::Error) -> String {
-    format!("the estimates are unknown, since calibration failed: {error:#}")
+/// What the daemon knows of a run that begins now, and what it has to warn of.
+pub fn describe_run(kernel: &Kernel, calibration: &Result<Calibration>) -> (Run, Vec<String>) {
+    let run = Run {
+        host: host::name(),
+        kernel_release: host::kernel_release(),
+        started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
+        measured: kernel.coverage.measured,
+        calibration: calibration.as_ref().ok().copied(),
+        ..Run::default()
+    };
+    let failure = calibration.as_ref().err();
+    let uncalibrated = failure
+        .map(|error| format!("the estimates are unknown, since calibration failed: {error:#}"));
+    (run, kernel.coverage.gaps.iter().cloned().chain(uncalibrated).collect())
 }
 
 /// The picoseconds of one event of `work` in a traced child, and how many of them look like user

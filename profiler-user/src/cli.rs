@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand};
+use ktau_launch::observe::ObserveOptions;
 use ktau_launch::options::RunOptions;
 
 const EXAMPLES: &str = "\
@@ -77,7 +78,7 @@ pub struct ProfileArgs {
     pub list: Vec<String>,
 
     #[command(flatten)]
-    pub observe: crate::observe::ObserveArgs,
+    pub observe: ObserveOptions<crate::kernel::counters::Counter>,
 }
 
 impl std::ops::Deref for ProfileArgs {

@@ -9,7 +9,6 @@ mod cli;
 mod doctor;
 mod kernel;
 mod ledger;
-mod observe;
 mod probes;
 mod run;
 mod serve;

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use ktau_common::task::option;
-use ktau_core::clock::kernel_ns;
-use ktau_core::output::Existing;
 use ktau_core::profile::Run;
-use ktau_core::{job, summary, text, units};
+use ktau_core::{job, summary, units};
+use ktau_launch::child::{self, Child};
+use ktau_launch::destination::Destination;
+use ktau_launch::observe;
 use ktau_launch::options::{self, OnFork, variable};
 use rustix::process::{Pid, PidfdFlags};
 use tokio::io::unix::AsyncFd;
@@ -18,15 +19,15 @@ use crate::calibrate::{self, Untraced};
 use crate::cli::ProfileArgs;
 use crate::kernel::uprobe::ProbeProgram;
 use crate::kernel::{Kernel, Needs, host};
+use crate::ledger::allowance::Allowances;
 use crate::ledger::{Entry, Ledger, Occasion};
 use crate::probes::{Placed, Plan, Probing};
 use crate::signals::{self, Signal};
 use crate::target::Target;
 use crate::tracer::{SessionId, Settings, Targets, Tracer};
 use crate::user::User;
-use crate::writer::{Destination, Writer};
+use crate::writer::{Output, Writer};
 use crate::{FAILURE, say};
-use ktau_launch::child::{self, Child};
 
 /// How often a cgroup's members are listed, for those that the eBPF programs cannot see come in.
 const CGROUP_POLL: Duration = Duration::from_millis(500);
@@ -35,7 +36,7 @@ struct Profiling {
     tracer: Tracer,
     session: SessionId,
     writer: Writer,
-    destination: Destination,
+    output: Output,
     /// Probes that are planned and not yet placed, and then their prober.
     planned: Option<(Plan, ProbeProgram)>,
     probing: Option<Probing>,
@@ -43,7 +44,7 @@ struct Profiling {
 
 /// Returns the status to exit with.
 pub fn run(args: &ProfileArgs) -> Result<u8> {
-    args.observe.check(args.on_fork)?;
+    observe::check(args.observe.trace, &args.observe.counter, args.on_fork)?;
     host::require()?;
     let user = User::invoking();
     let target = Target::find(args, user.as_ref())?;
@@ -51,12 +52,12 @@ pub fn run(args: &ProfileArgs) -> Result<u8> {
     attend::take_liberties();
 
     let plan = Plan::make(args, &target)?;
-    let (destination, existing) = destination(args, user);
-    destination.prepare(existing)?;
+    let output = Output { destination: Destination::new(args), user };
+    output.prepare()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let profiling = Profiling::begin(args, &target, plan, destination.clone())
-            .inspect_err(|_| destination.release())?;
+        let profiling = Profiling::begin(args, &target, plan, output.clone())
+            .inspect_err(|_| output.release())?;
         let signals = attend::watch(signals)?;
         match target {
             Target::Command(child) => launch(profiling, child, args, &signals).await,
@@ -65,34 +66,25 @@ pub fn run(args: &ProfileArgs) -> Result<u8> {
     })
 }
 
-fn destination(args: &ProfileArgs, user: Option<User>) -> (Destination, Existing) {
-    let (directory, existing) = args.directory();
-    let destination = Destination { directory, run_id: options::run_id(), tau: args.tau(), user };
-    (destination, existing)
-}
-
 fn settings(args: &ProfileArgs, user: Option<&User>) -> Settings {
     let has_probes = !args.probe.is_empty() || !args.usdt.is_empty();
     let options = [
         (args.all || args.cgroup.is_some(), option::FOLLOW),
         // The command runs as the user, who can read the output.
         (user.is_some() && !args.command.is_empty(), option::GUARDED),
-        (has_probes, option::PROMPT | option::ANNOUNCE),
-        (has_probes || args.observe.trace, option::STREAM),
-        (args.observe.trace, option::TRACE),
-        (!args.observe.counter.is_empty(), option::COUNT),
+        (has_probes, option::PROMPT | option::ANNOUNCE | option::STREAM),
     ];
+    let observed = observe::bits(args.observe.trace, !args.observe.counter.is_empty());
     Settings {
         options: options
             .into_iter()
             .filter(|&(wanted, _)| wanted)
-            .fold(args.bits(args.command.first()), |bits, (_, bit)| bits | bit),
+            .fold(args.bits(&args.command) | observed, |bits, (_, bit)| bits | bit),
         slowest: args.slowest,
         takes_clients: !args.all,
         names_only_of: None,
-        // A launcher's own rank, as in a batch script, says nothing of its children's.
-        rank: job::rank(variable)
-            .filter(|_| !args.command.is_empty() && !options::launches_ranks(args.command.first())),
+        rank: options::inherited_rank(&args.command),
+        allowances: Allowances::default(),
     }
 }
 
@@ -101,13 +93,14 @@ impl Profiling {
         args: &ProfileArgs,
         target: &Target,
         plan: Option<Plan>,
-        destination: Destination,
+        output: Output,
     ) -> Result<Self> {
         let untraced = Untraced::measure();
         let mut tracer = Tracer::new(Kernel::load(&Needs {
             stream: plan.is_some() || args.observe.trace,
             counters: &args.observe.counter,
             cgroup: target.cgroup_descriptor(),
+            late_counters: false,
         })?)?;
         let program = tracer.kernel.probe_program.take().filter(|_| plan.is_some()).transpose()?;
         let calibration = calibrate::measure(&mut tracer, &untraced).and_then(|mut calibration| {
@@ -116,34 +109,29 @@ impl Profiling {
             }
             Ok(calibration)
         });
+        let (run, warnings) = calibrate::describe_run(&tracer.kernel, &calibration);
         let run = Run {
-            id: destination.run_id.clone(),
-            host: host::name(),
-            kernel_release: host::kernel_release(),
+            id: output.destination.run_id.clone(),
             command: target.describe(args),
-            started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
-            measured: tracer.kernel.coverage.measured,
-            calibration: calibration.as_ref().ok().copied(),
             counters: args.observe.counter.iter().map(|counter| counter.name.to_owned()).collect(),
             slowest: args.slowest,
-            ..Run::default()
+            ..run
         };
-        let trace = args.observe.trace.then(|| destination.create_trace(&run)).transpose()?;
+        let settings = settings(args, output.user.as_ref());
         let mut ledger = Ledger::new(run, tracer.kernel.now_ns(), job::rank(variable).is_some());
         if let Some(plan) = &plan {
             ledger.expect_probes(plan.catalog.clone(), args.on_fork == OnFork::Include);
         }
-        if let Some(file) = trace {
-            ledger.trace_to(file, args.observe.trace_limit)?;
+        if args.observe.trace {
+            let allowance = settings.allowances.trace.clone();
+            ledger.trace_to(output.create_trace()?, args.observe.trace_limit, allowance);
         }
-        let writer = Writer::start(ledger, destination.clone())?;
-        let uncalibrated = calibration.as_ref().err().map(calibrate::warning);
-        for warning in tracer.kernel.coverage.gaps.iter().cloned().chain(uncalibrated) {
+        let writer = Writer::start(ledger, output.clone())?;
+        for warning in warnings {
             let _ = writer.entries.send(Entry::Warning(warning));
         }
-        let session =
-            tracer.begin(settings(args, destination.user.as_ref()), writer.entries.clone())?;
-        Ok(Self { tracer, session, writer, destination, planned: plan.zip(program), probing: None })
+        let session = tracer.begin(settings, writer.entries.clone())?;
+        Ok(Self { tracer, session, writer, output, planned: plan.zip(program), probing: None })
     }
 
     /// Call it once the targets are followed.
@@ -155,7 +143,7 @@ impl Profiling {
                 &self.tracer.pids(self.session),
                 launched,
             );
-            let probing = probing.inspect_err(|_| self.destination.release())?;
+            let probing = probing.inspect_err(|_| self.output.release())?;
             self.tracer.watch_code(self.session, probing.watcher());
             self.probing = Some(probing);
         }
@@ -208,7 +196,7 @@ impl Profiling {
         self.tracer.end(self.session);
         let profile = self.writer.finish()?;
         crate::print(&summary::render(&profile));
-        let directory = text::printable(&self.destination.directory.display().to_string());
+        let directory = self.output.destination.shown();
         say!(
             "wrote {} to {directory}; `ktau report {directory}` shows more",
             units::counted(profile.threads.len() as u64, "thread")
@@ -229,7 +217,7 @@ async fn launch(
     profiling.tracer.adopt(profiling.session, Targets::Launched(child.pid))?;
     profiling.place_probes(true)?;
     if let Err(error) = child.release(profiling.tracer.door_number().into()) {
-        profiling.destination.release();
+        profiling.output.release();
         let (complaint, status) = child::cannot_run(&args.command[0], &error);
         say!("{complaint}");
         return Ok(status);
@@ -279,7 +267,7 @@ async fn attach(
                 exits.push(attend::watch(exit)?);
                 let is_followed = profiling.tracer.follower_of(pid).is_some();
                 if !is_followed {
-                    profiling.destination.release();
+                    profiling.output.release();
                 }
                 ensure!(is_followed, "process {pid} has ended, so there is nothing to attach to");
             }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ktau_core::text;
+use ktau_launch::child::Child;
+use ktau_launch::options;
 use rustix::process::{Pid, PidfdFlags};
 
 use crate::cli::ProfileArgs;
 use crate::user::User;
-use ktau_launch::child::Child;
 
 const CGROUP2_MAGIC: i64 = 0x6367_7270;
 
@@ -66,9 +67,7 @@ impl Target {
     /// The command line for the report's header.
     pub fn describe(&self, args: &ProfileArgs) -> Vec<String> {
         match self {
-            Self::Command(_) => {
-                args.command.iter().map(|word| text::from_bytes(word.as_encoded_bytes())).collect()
-            }
+            Self::Command(_) => options::words(&args.command),
             Self::Processes(processes) => {
                 let line = processes
                     .first()

@@ -72,7 +72,7 @@ impl User {
     }
 
     /// Gives up root for good, in a process with one thread.
-    pub fn become_for_good(&self) -> io::Result<()> {
+    fn become_for_good(&self) -> io::Result<()> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         thread::set_thread_groups(&self.groups)?;
         thread::set_thread_res_gid(gid, gid, gid)?;

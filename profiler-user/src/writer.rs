@@ -1,20 +1,17 @@
 //! The thread that keeps a session's ledger and writes its output directory, as the user.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::io::BufWriter;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
-use ktau_core::output::{self, Existing};
-use ktau_core::profile::{Profile, Run};
-use ktau_core::tau::TauOptions;
-use ktau_core::trace;
+use ktau_core::profile::Profile;
+use ktau_launch::destination::Destination;
 use ktau_launch::live::Window;
-use ktau_launch::options::PERIODIC_TAU_THREADS;
 use tokio::sync::Notify;
 
 use crate::ledger::{Entry, Ledger, Occasion};
@@ -24,11 +21,10 @@ use crate::user::User;
 /// Periodic snapshots take at most one part in this many of a core.
 const REST_PER_WORK: u32 = 20;
 
+/// A destination, and the user who is to own what is written there.
 #[derive(Clone)]
-pub struct Destination {
-    pub directory: PathBuf,
-    pub run_id: String,
-    pub tau: TauOptions,
+pub struct Output {
+    pub destination: Destination,
     pub user: Option<User>,
 }
 
@@ -40,39 +36,26 @@ pub struct Writer {
     thread: JoinHandle<Result<Profile>>,
 }
 
-impl Destination {
-    pub fn prepare(&self, existing: Existing) -> Result<()> {
-        self.as_user(|| Ok(output::prepare(&self.directory, &self.run_id, existing)?))
+impl Output {
+    pub fn prepare(&self) -> Result<()> {
+        self.as_user(|| Ok(self.destination.prepare()?))
     }
 
     /// For a run that never began.
     pub fn release(&self) {
         let _ = self.as_user(|| {
-            let ours = |path: &PathBuf| {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                name.contains(&format!("-{}-", std::process::id()))
-            };
-            let traces = output::paths_of_run(&self.directory, &self.run_id, trace::SUFFIX);
-            traces
-                .into_iter()
-                .flatten()
-                .filter(ours)
-                .for_each(|path| _ = std::fs::remove_file(path));
-            output::release(&self.directory, &self.run_id);
+            self.destination.release();
             Ok(())
         });
     }
 
-    pub fn create_trace(&self, run: &Run) -> Result<File> {
-        let name = collector_name(run) + trace::SUFFIX;
-        let path = output::own_path(&self.directory, &self.run_id, &name);
-        self.as_user(|| Ok(File::create_new(&path)?)).with_context(|| {
-            format!("cannot create {}; choose a writable place with -o", path.display())
-        })
+    pub fn create_trace(&self) -> Result<BufWriter<File>> {
+        let file = self.as_user(|| self.destination.create_trace())?;
+        Ok(BufWriter::with_capacity(256 << 10, file))
     }
 
     /// Runs `work` on a thread with the user's credentials.
-    pub fn as_user<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    fn as_user<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         std::thread::scope(|scope| scope.spawn(|| self.act_as_user().and_then(|()| work())).join())
             .map_err(|_| anyhow!("the output thread failed"))?
     }
@@ -83,32 +66,20 @@ impl Destination {
             .map_or(Ok(()), User::act_as)
             .context("cannot act as the user who ran sudo")
     }
-
-    fn write(&self, profile: &Profile, occasion: Occasion) -> Result<()> {
-        output::write_record(&self.directory, &collector_name(&profile.run), profile)?;
-        if occasion != Occasion::Periodic || profile.threads.len() <= PERIODIC_TAU_THREADS {
-            output::write_tau(&self.directory, profile, &self.tau)?;
-        }
-        Ok(())
-    }
-}
-
-fn collector_name(run: &Run) -> String {
-    format!("{}-{}-{}", run.host, std::process::id(), run.started_unix_ns)
 }
 
 impl Writer {
-    pub fn start(ledger: Ledger, destination: Destination) -> Result<Self> {
+    pub fn start(ledger: Ledger, output: Output) -> Result<Self> {
         let (entries, received) = mpsc::channel();
         let busy = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&busy);
         let viewer = Arc::new(Notify::new());
-        let (bell, owner) = (Arc::clone(&viewer), destination.user.as_ref().map(|user| user.uid));
+        let (bell, owner) = (Arc::clone(&viewer), output.user.as_ref().map(|user| user.uid));
         let owner = owner.unwrap_or(rustix::process::geteuid().as_raw());
         let window = Window::open(owner, move || bell.notify_one())
             .context("cannot listen on a Unix socket for `ktau top`")?;
         let thread = std::thread::Builder::new().name("ktaud-ledger".to_owned());
-        let thread = thread.spawn(move || keep(ledger, &received, &destination, &flag, &window))?;
+        let thread = thread.spawn(move || keep(ledger, &received, &output, &flag, &window))?;
         Ok(Self { entries, busy, viewer, thread })
     }
 
@@ -132,20 +103,15 @@ impl Writer {
 fn keep(
     mut ledger: Ledger,
     entries: &Receiver<Entry>,
-    destination: &Destination,
+    output: &Output,
     busy: &AtomicBool,
     window: &Window,
 ) -> Result<Profile> {
     // The tracer's raised priority is for waiting clients. This work can wait for the program.
     let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 0);
-    destination.act_as_user()?;
+    output.act_as_user()?;
     let (mut rest_until, mut last_failure) = (Instant::now(), String::new());
-    loop {
-        let entry = match entries.recv_timeout(ledger.poll_trace()) {
-            Ok(entry) => entry,
-            Err(RecvTimeoutError::Timeout) => continue,
-            Err(RecvTimeoutError::Disconnected) => break,
-        };
+    while let Some(entry) = ledger.next_entry(entries) {
         let is_periodic =
             matches!(&entry, Entry::Snapshot(snapshot) if snapshot.occasion == Occasion::Periodic);
         let started = Instant::now();
@@ -156,17 +122,17 @@ fn keep(
                 window.show(profile);
                 continue;
             }
-            let written = destination.write(&profile, occasion);
+            let written = output.destination.write(&profile, is_periodic);
             rest_until = Instant::now() + started.elapsed() * REST_PER_WORK;
             match (occasion, written) {
-                (Occasion::Final, written) => return written.map(|()| profile),
+                (Occasion::Final, written) => return Ok(written.map(|()| profile)?),
                 (Occasion::Requested, Ok(())) => {
-                    say!("wrote a snapshot to {}", destination.directory.display())
+                    say!("wrote a snapshot to {}", output.destination.shown())
                 }
                 (Occasion::Periodic | Occasion::Live, Ok(())) => last_failure.clear(),
                 (_, Err(error)) if is_periodic && error.to_string() == last_failure => {}
                 (_, Err(error)) => {
-                    say!("{error:#}. The last snapshot stays as it was, and profiling goes on");
+                    say!("{error}. The last snapshot stays as it was, and profiling goes on");
                     last_failure = error.to_string();
                 }
             }

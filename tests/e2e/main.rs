@@ -26,6 +26,7 @@ mod rust;
 mod sandbox;
 mod security;
 mod serve;
+mod serve_traces;
 mod stacks;
 mod tail;
 mod top;

@@ -12,17 +12,17 @@ use ktau_tests::{
     workload, wrapped,
 };
 
-const SOCKET: &str = "socket";
+pub const SOCKET: &str = "socket";
 
-fn run_as(user: &[&str], lab: &Lab, options: &[&str], command: &Command) -> Command {
+pub fn run_as(user: &[&str], lab: &Lab, options: &[&str], command: &Command) -> Command {
     wrapped(user, &lab.ktau_run(SOCKET, options, command))
 }
 
-fn report(lab: &Lab, name: &str) -> Report {
+pub fn report(lab: &Lab, name: &str) -> Report {
     Report::read(Path::new(&lab.path(name)))
 }
 
-fn server(lab: &Lab) -> Command {
+pub fn server(lab: &Lab) -> Command {
     lab.public(&workload("rounds", &["serve"]))
 }
 
@@ -33,7 +33,8 @@ fn holds_ebpf(node: &Node) -> bool {
 }
 
 fn request(version: u32, pid: u32) -> Vec<u8> {
-    [u32::from_le_bytes(*b"KTAU"), version, pid, 1, 0, u32::MAX].map(u32::to_le_bytes).concat()
+    let words = [u32::from_le_bytes(*b"KTAU"), version, pid, 1, 0, u32::MAX, 0, 0, 0];
+    words.map(u32::to_le_bytes).concat()
 }
 
 fn answer_to(node: &Node, bytes: &[u8]) -> String {
@@ -94,12 +95,24 @@ fn statuses_signals_and_refusals_are_those_of_ktaud() {
     let waiting = Process::serving(&run(&["-o", "signal"], &shell("echo ready; exec sleep 600")));
     assert_eq!(Process::run(&run(&["-o", "out"], &Command::new("./missing"))).status, 127);
     assert_eq!(Process::run(&run(&["-o", "out"], &shell("exit 7"))).status, 7);
-    let refusals = [(&["-o", "out"], "--overwrite"), (&["--probe", "main"], "sudo ktaud")];
+    let refusals = [
+        (&["-o", "out"][..], "--overwrite"),
+        (&["--probe", "main", "--keep-hot"], "probes take root"),
+        (&["--usdt", "a..b"], "probes take root"),
+        (&["--pid", "1"], "attach with `sudo ktaud`"),
+        (&["--all"], "attach with `sudo ktaud`"),
+        (&["--trace", "--on-fork", "include"], "leave out --trace"),
+        (&["--counter", "page-faults,page-faults"], "given twice"),
+        (&["--counter", "bogus"], "choose among cycles"),
+        (&["--counter", "cycles"], "--hardware-counters"),
+        (&["--trace", "--socket", "absent"], "no daemon"),
+    ];
     for (options, fix) in refusals {
         let refused = Process::run(&run(options, &shell("echo started")));
         assert_eq!((refused.status, refused.stdout.as_str()), (125, ""));
         refused.assert_mentions(&[fix]);
     }
+    assert_eq!(fs::read_dir(lab.path("ktau-out")).unwrap().count(), 0);
     waiting.signal(Signal::TERM);
     assert_eq!(waiting.finish().status, 128 + 15);
     assert_eq!(report(&lab, "signal").threads.len(), 1);
@@ -114,6 +127,20 @@ fn the_command_goes_on_after_the_duration() {
     job.await_stderr("ktau: wrote the profile");
     assert_eq!((report(&lab, "out").threads.len(), job.status()), (1, None));
     assert_eq!(job.finish().status, 3);
+}
+
+#[test]
+fn a_program_can_ask_for_a_snapshot() {
+    let lab = lab!();
+    let (_node, dumping) = (lab.serve(SOCKET, &[], &[]), lab.public(&workload("dumping", &[])));
+    let options = ["-o", "out", "--interval", "1000s"];
+    let mut job = Process::spawn(&run_as(AS_NOBODY, &lab, &options, &dumping));
+    job.await_stderr("ktau: wrote a snapshot");
+    let snapshot = report(&lab, "out");
+    assert!(snapshot.function("open").open);
+    assert_eq!(snapshot.function("open").total.getppids(), 7);
+    job.finish().success();
+    assert!(!report(&lab, "out").function("open").open);
 }
 
 #[test]
@@ -195,9 +222,9 @@ fn only_a_new_child_of_the_caller_is_accepted() {
     let mut parent = Process::spawn(&shell("(sleep 600; :) & echo pid $!; wait"));
     let grandchild = parent.await_stdout("pid").parse().unwrap();
     for pid in [executed.pid(), grandchild, std::process::id(), 0, u32::MAX] {
-        assert!(answer_to(&node, &request(1, pid)).contains("not the caller's own new child"));
+        assert!(answer_to(&node, &request(2, pid)).contains("not the caller's own new child"));
     }
-    assert!(answer_to(&node, &request(2, 0)).contains("version 2"));
+    assert!(answer_to(&node, &request(1, 0)).contains("version 1"));
     assert!(answer_to(&node, b"GET / HTTP/1.0\r\n\r\n").contains("no request"));
     assert!(!holds_ebpf(&node));
 }

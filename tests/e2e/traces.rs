@@ -27,7 +27,7 @@ pub fn json(directory: &Path) -> Value {
 
 /// Names the first place where two reports differ, which comparing them whole would not.
 #[track_caller]
-fn assert_same(live: &Value, replayed: &Value, path: &str) {
+pub fn assert_same(live: &Value, replayed: &Value, path: &str) {
     match (live, replayed) {
         (Value::Object(live), Value::Object(replayed)) if live.keys().eq(replayed.keys()) => {
             for (key, value) in live {

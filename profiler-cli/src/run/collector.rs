@@ -1,55 +1,48 @@
 //! Writes a run's output directory, with the user's own credentials.
 
 use std::ffi::OsString;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use ktau_core::clock::kernel_ns;
 use ktau_core::cost::Cost;
-use ktau_core::output::{self, Existing, TauOptions};
 use ktau_core::profile::{Profile, Run, Thread};
+use ktau_core::trace::Block;
 use ktau_core::tree::TreeBuilder;
-use ktau_core::{job, summary, tau, text};
-use ktau_launch::options::{self, PERIODIC_TAU_THREADS, RunOptions, variable};
+use ktau_core::{job, output, summary, tau, text};
+use ktau_launch::destination::{Destination, trace_failure};
+use ktau_launch::options::{self, RunOptions, variable};
 
 use crate::output::complain;
 
-#[derive(Clone)]
 pub struct Collector {
-    /// For a command that may change its working directory.
-    pub absolute: PathBuf,
-    pub shown: String,
-    /// What is known of the run without a daemon.
-    pub run: Run,
+    pub destination: Destination,
     pub rank: Option<u32>,
-    tau: TauOptions,
+    /// What is known of the run without a daemon.
+    run: Run,
+    /// The file of the trace, or what went wrong with it.
+    trace: Option<io::Result<File>>,
 }
 
 impl Collector {
-    pub fn new(options: &RunOptions, command: &[OsString]) -> Result<(Self, Existing)> {
-        let ((directory, existing), system) = (options.directory(), rustix::system::uname());
-        let collector = Self {
-            absolute: std::path::absolute(&directory).context("-o names no directory")?,
-            shown: text::printable(&directory.display().to_string()),
-            run: Run {
-                id: options::run_id(),
-                host: text::from_bytes(system.nodename().to_bytes()),
-                kernel_release: text::from_bytes(system.release().to_bytes()),
-                command: command.iter().map(|w| text::from_bytes(w.as_encoded_bytes())).collect(),
-                started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
-                ..Run::default()
-            },
-            // A batch script has a rank of its own, which says nothing of a launcher's children.
-            rank: job::rank(variable).filter(|_| !options::launches_ranks(command.first())),
-            tau: options.tau(),
+    pub fn new(options: &RunOptions, command: &[OsString]) -> Self {
+        let (destination, system) = (Destination::new(options), rustix::system::uname());
+        let run = Run {
+            id: destination.run_id.clone(),
+            host: text::from_bytes(system.nodename().to_bytes()),
+            kernel_release: text::from_bytes(system.release().to_bytes()),
+            command: options::words(command),
+            started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
+            ..Run::default()
         };
-        Ok((collector, existing))
+        Self { destination, rank: options::inherited_rank(command), run, trace: None }
     }
 
-    pub fn prepare(&self, existing: Existing) -> Result<()> {
-        match output::prepare(&self.absolute, &self.run.id, existing) {
+    pub fn prepare(&self) -> Result<()> {
+        match self.destination.prepare() {
             Err(error @ output::Error::Occupied { .. })
                 if self.rank.is_some() && job::id(variable).is_none() =>
             {
@@ -60,35 +53,45 @@ impl Collector {
         }
     }
 
-    /// For a run that has written nothing.
-    pub fn release(&self) {
-        output::release(&self.absolute, &self.run.id);
+    pub fn create_trace(&mut self) -> Result<()> {
+        self.trace = Some(Ok(self.destination.create_trace()?));
+        Ok(())
+    }
+
+    pub fn has_trace(&self) -> bool {
+        self.trace.is_some()
+    }
+
+    /// A failure ends the trace, and becomes a warning of the profile.
+    pub fn append_to_trace(&mut self, encoded: &[u8]) {
+        let completed = match Block::from_encoded(encoded) {
+            Some(Block::Run { mut overview, ranks_elsewhere }) => {
+                self.complete(&mut overview);
+                Some(Block::Run { overview, ranks_elsewhere }.encode())
+            }
+            _ => None,
+        };
+        if let Some(Ok(file)) = &mut self.trace
+            && let Err(error) = file.write_all(completed.as_deref().unwrap_or(encoded))
+        {
+            self.trace = Some(Err(error));
+        }
     }
 
     /// Adds what the daemon is not told.
     pub fn complete(&self, profile: &mut Profile) {
         let Run { id, host, command, .. } = self.run.clone();
         (profile.run.id, profile.run.host, profile.run.command) = (id, host, command);
+        if let Some(Err(error)) = &self.trace {
+            profile.warnings.push(trace_failure(error));
+        }
     }
 
-    pub fn write(&self, profile: &Profile, is_periodic: bool) -> Result<()> {
-        let Run { host, started_unix_ns, .. } = &self.run;
-        let name = format!("{host}-{}-{started_unix_ns}", std::process::id());
-        output::write_record(&self.absolute, &name, profile)?;
-        if !is_periodic || profile.threads.len() <= PERIODIC_TAU_THREADS {
-            output::write_tau(&self.absolute, profile, &self.tau)?;
-        }
+    /// Writes the last profile, and its summary.
+    pub fn finish(&self, profile: &Profile) -> Result<()> {
+        self.destination.write(profile, false)?;
+        self.summarise(Some(profile));
         Ok(())
-    }
-
-    /// One rank speaks for a job. The others' losses and warnings are in the report.
-    pub fn summarise(&self, profile: Option<&Profile>) {
-        if self.rank.is_none_or(|rank| rank == 0) {
-            let summary = profile.map(summary::render).unwrap_or_default();
-            let _ = std::io::stderr().write_all(summary.as_bytes());
-            let what = if self.rank.is_some() { "rank 0" } else { "the profile" };
-            complain(&format!("wrote {what} to {0}; `ktau report {0}` shows more", self.shown));
-        }
     }
 
     /// A linked program has written its own profile. Any other gets one of its wall time.
@@ -106,15 +109,25 @@ impl Collector {
             tree: tree.finish(),
             ..Thread::default()
         };
-        if self.absolute.join(tau::file_name(&thread)).exists() {
+        if self.destination.directory.join(tau::file_name(&thread)).exists() {
             self.summarise(None);
             return Ok(());
         }
-        let profile = Profile {
+        self.finish(&Profile {
             run: Run { duration_ns, finished: true, ..self.run.clone() },
             threads: vec![thread],
             ..Profile::default()
-        };
-        self.write(&profile, false).map(|()| self.summarise(Some(&profile)))
+        })
+    }
+
+    /// One rank speaks for a job. The others' losses and warnings are in the report.
+    fn summarise(&self, profile: Option<&Profile>) {
+        if self.rank.is_none_or(|rank| rank == 0) {
+            let summary = profile.map(summary::render).unwrap_or_default();
+            let _ = io::stderr().write_all(summary.as_bytes());
+            let what = if self.rank.is_some() { "rank 0" } else { "the profile" };
+            let shown = self.destination.shown();
+            complain(&format!("wrote {what} to {shown}; `ktau report {shown}` shows more"));
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! `ktau run`: launches a command, and has `ktaud serve` profile it. It takes no privilege.
 
 mod collector;
+mod mpi;
 mod session;
 
 use std::ffi::OsString;
@@ -9,9 +10,10 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ktau_core::job;
 use ktau_launch::child::{self, Child, NO_DAEMON};
+use ktau_launch::observe::{self, ObserveOptions};
 use ktau_launch::options::RunOptions;
 use ktau_launch::service::{DEFAULT_SOCKET, Request, SOCKET_VARIABLE};
 use ktau_launch::{FAILURE, signals};
@@ -22,8 +24,6 @@ use self::collector::Collector;
 use self::session::{Connection, Occasion, Session};
 use crate::output::complain;
 
-const MPI_LIBRARY: &str = "libktau_mpi.so";
-
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -33,7 +33,7 @@ Examples:
 SIGUSR1 makes ktau write a snapshot. Its own failures end it with status 125.")]
 pub struct Options {
     /// Launch this command, and exit with its status
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present_any = ["probe", "pid", "cgroup", "all"])]
     command: Vec<OsString>,
     #[command(flatten)]
     run: RunOptions,
@@ -43,70 +43,131 @@ pub struct Options {
     /// Where `ktaud serve` listens
     #[arg(long, value_name = "PATH", env = SOCKET_VARIABLE, default_value = DEFAULT_SOCKET)]
     socket: PathBuf,
-    /// Known only so that they can be refused with a reason.
-    #[arg(long, hide = true, alias = "usdt")]
+    #[command(flatten)]
+    root_only: RootOnly,
+    #[command(flatten)]
+    observe: ObserveOptions<String>,
+}
+
+// The rest of ktaud's options, known so that they can be refused with a reason.
+#[derive(clap::Args)]
+struct RootOnly {
+    #[arg(long, hide = true, aliases = ["usdt", "list"])]
     probe: Vec<String>,
+    /// Without probes it does nothing, as with ktaud.
+    #[arg(long = "keep-hot", hide = true)]
+    _keep_hot: bool,
+    #[arg(short, long, hide = true)]
+    pid: Vec<String>,
     #[arg(long, hide = true)]
-    trace: bool,
+    cgroup: Option<OsString>,
     #[arg(long, hide = true)]
-    counter: Vec<String>,
+    all: bool,
+}
+
+impl RootOnly {
+    fn refuse(&self) -> Result<()> {
+        ensure!(
+            self.probe.is_empty(),
+            "probes take root, since they change code that other users run too: give the option to \
+             `sudo ktaud`, or mark regions with ktau.h"
+        );
+        ensure!(
+            self.pid.is_empty() && self.cgroup.is_none() && !self.all,
+            "`ktaud serve` follows only the commands that `ktau run` launches: give the command \
+             after `--`, or attach with `sudo ktaud`"
+        );
+        Ok(())
+    }
+}
+
+/// Who makes the profile.
+enum Keeper {
+    Daemon(Session),
+    Alone(Box<Collector>),
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    ensure!(
-        options.probe.is_empty(),
-        "probes take root, since they change code that other users run too: use `sudo ktaud \
-         --probe`, or mark regions with ktau.h"
-    );
-    ensure!(
-        !options.trace && options.counter.is_empty(),
-        "`ktaud serve` offers neither traces nor counters: use `sudo ktaud`"
-    );
-    let preload = options.mpi.then(preload_list).transpose()?;
-    let (collector, existing) = Collector::new(&options.run, &options.command)?;
+    options.root_only.refuse()?;
+    observe::check(options.observe.trace, &options.observe.counter, options.run.on_fork)?;
+    let preload = options.mpi.then(mpi::preload_list).transpose()?;
+    let mut collector = Collector::new(&options.run, &options.command);
+    let destination = collector.destination.clone();
+    // The command may change its working directory.
+    let absolute = std::path::absolute(&destination.directory).context("-o names no directory")?;
     let mut child = Child::for_command(&options.command, |command: &mut Command, has_daemon| {
         command.envs(preload.map(|list| ("LD_PRELOAD", list)));
         if !has_daemon {
-            command.env("PROFILEDIR", &collector.absolute).env(job::ID_VARIABLE, &collector.run.id);
+            command.env("PROFILEDIR", &absolute).env(job::ID_VARIABLE, &destination.run_id);
         }
         Ok(())
     })?;
     let pid = Pid::from_raw(child.pid as i32).context("the command has no pid")?;
     let exit = pidfd_open(pid, PidfdFlags::empty())?;
-    collector.prepare(existing)?;
+    collector.prepare()?;
 
-    let request = Request {
-        pid: child.pid,
-        options: options.run.bits(options.command.first()),
-        slowest: options.run.slowest,
-        rank: collector.rank,
-    };
-    let connection = Connection::open(&options.socket, request)
-        .inspect_err(|error| complain(&format!("{error:#}. Profiling wall time only")))
-        .ok();
-    let signals = signals::block().inspect_err(|_| collector.release())?;
+    let connection =
+        connect(options, &mut collector, child.pid).inspect_err(|_| destination.release())?;
+    let signals = signals::block().inspect_err(|_| destination.release())?;
     let door = connection.as_ref().map_or(NO_DAEMON, |connection| connection.door.into());
-    let session = connection.map(|connection| Session::start(connection, collector.clone()));
-    let session = session.transpose().inspect_err(|_| collector.release())?;
+    let keeper = match connection {
+        Some(connection) => Keeper::Daemon(
+            Session::start(connection, collector).inspect_err(|_| destination.release())?,
+        ),
+        None => Keeper::Alone(Box::new(collector)),
+    };
     let started = Instant::now();
     if let Err(error) = child.release(door) {
-        session.into_iter().for_each(Session::abandon);
-        collector.release();
+        if let Keeper::Daemon(session) = keeper {
+            session.abandon();
+        }
+        destination.release();
         let (complaint, status) = child::cannot_run(&options.command[0], &error);
         complain(&complaint);
         return Ok(status.into());
     }
 
-    accompany(pid, &exit, &signals, session.as_ref(), &options.run);
-    let written = match session {
-        Some(session) => session.finish(),
-        None => collector.finish_without_daemon(child.pid, started.elapsed()),
+    let written = match keeper {
+        Keeper::Daemon(session) => {
+            accompany(pid, &exit, &signals, Some(&session), &options.run);
+            session.finish()
+        }
+        Keeper::Alone(collector) => {
+            accompany(pid, &exit, &signals, None, &options.run);
+            collector.finish_without_daemon(child.pid, started.elapsed())
+        }
     };
     let written = written.inspect_err(|error| complain(&format!("{error:#}")));
     Ok(ExitCode::from(match child.wait()? {
         0 if written.is_err() => FAILURE,
         status => status,
     }))
+}
+
+/// `None` if the run goes on without a daemon, which it does unless it is for a trace or counters.
+fn connect(options: &Options, collector: &mut Collector, pid: u32) -> Result<Option<Connection>> {
+    let ObserveOptions { trace, trace_limit, counter } = &options.observe;
+    if *trace {
+        collector.create_trace()?;
+    }
+    let request = Request {
+        pid,
+        options: options.run.bits(&options.command),
+        slowest: options.run.slowest,
+        rank: collector.rank,
+        trace_limit: trace.then_some(*trace_limit),
+        counters: counter.clone(),
+    };
+    match Connection::open(&options.socket, &request) {
+        Ok(connection) => Ok(Some(connection)),
+        Err(error) if *trace || !counter.is_empty() => {
+            bail!("{error:#}. The command was not started, since --trace and --counter need ktaud")
+        }
+        Err(error) => {
+            complain(&format!("{error:#}. Profiling wall time only"));
+            Ok(None)
+        }
+    }
 }
 
 /// Passes signals on and asks for snapshots until the command ends. Nothing here waits for ktaud.
@@ -140,28 +201,4 @@ fn accompany(
             snapshot_at = started.elapsed().saturating_add(options.interval);
         }
     }
-}
-
-/// `LD_PRELOAD`, with the MPI wrappers at its end.
-fn preload_list() -> Result<OsString> {
-    let program = std::env::current_exe().context("cannot tell where ktau is: mount /proc")?;
-    let places = [".", "../lib", "../lib64"].map(|folder| program.with_file_name(folder));
-    let library = places
-        .iter()
-        .find_map(|folder| folder.join(MPI_LIBRARY).canonicalize().ok())
-        .filter(|library| library.with_file_name("libktau.so").exists())
-        .with_context(|| {
-            let program = program.display();
-            format!(
-                "--mpi needs {MPI_LIBRARY} and libktau.so: put both beside {program} or in ../lib"
-            )
-        })?;
-    ensure!(
-        !library.to_string_lossy().contains([' ', ':']),
-        "cannot preload {}: install ktau under a path with no space or colon",
-        library.display()
-    );
-    let mut list = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-    list.extend([if list.is_empty() { "" } else { ":" }.as_ref(), library.as_os_str()]);
-    Ok(list)
 }

@@ -3,8 +3,7 @@
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -25,7 +24,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(socket: &Path, request: Request) -> Result<Self> {
+    pub fn open(socket: &Path, request: &Request) -> Result<Self> {
         let stream = UnixStream::connect(socket).map_err(|error| {
             anyhow!(
                 "no daemon at {}: {error}. For the kernel's part, ask the administrator to start \
@@ -42,14 +41,15 @@ impl Connection {
                 Ok(Self { stream, door })
             }
             Reply::Refused(reason) => bail!("ktaud refuses: {reason}"),
-            Reply::Record(_) => bail!("ktaud answers out of turn"),
+            _ => bail!("ktaud answers out of turn"),
         }
     }
 }
 
 /// What is to be done with the next record. A later one includes those before it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Occasion {
+    #[default]
     Live,
     Periodic,
     Requested,
@@ -59,12 +59,17 @@ pub enum Occasion {
 
 struct Line {
     stream: UnixStream,
-    occasion: AtomicU8,
+    occasion: Mutex<Occasion>,
 }
 
 impl Line {
+    fn occasion(&self) -> MutexGuard<'_, Occasion> {
+        self.occasion.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn ask(&self, occasion: Occasion) {
-        self.occasion.fetch_max(occasion as u8, Ordering::SeqCst);
+        let mut next = self.occasion();
+        *next = occasion.max(*next);
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let _ = rustix::net::send(&self.stream, SNAPSHOT_REQUEST, flags);
     }
@@ -78,12 +83,12 @@ pub struct Session {
 
 impl Session {
     pub fn start(Connection { stream, .. }: Connection, collector: Collector) -> Result<Self> {
-        let line = Arc::new(Line { stream, occasion: AtomicU8::new(Occasion::Live as u8) });
+        let line = Arc::new(Line { stream, occasion: Mutex::default() });
         let (for_viewers, for_keeper) = (Arc::clone(&line), Arc::clone(&line));
         let owner = rustix::process::geteuid().as_raw();
         let window = Window::open(owner, move || for_viewers.ask(Occasion::Live))
             .context("cannot listen on a Unix socket for `ktau top`")?;
-        let keep = move || keep(&for_keeper, &collector, &window);
+        let keep = move || keep(&for_keeper, collector, &window);
         Ok(Self { line, keeper: std::thread::Builder::new().spawn(keep)? })
     }
 
@@ -98,7 +103,7 @@ impl Session {
     }
 
     pub fn abandon(self) {
-        self.line.occasion.store(Occasion::Abandoned as u8, Ordering::SeqCst);
+        *self.line.occasion() = Occasion::Abandoned;
         let _ = self.finish();
     }
 
@@ -114,39 +119,48 @@ impl Session {
     }
 }
 
-fn keep(line: &Line, collector: &Collector, window: &Window) -> Result<()> {
+fn keep(line: &Line, mut collector: Collector, window: &Window) -> Result<()> {
+    let shown = collector.destination.shown();
     let (mut has_written, mut last_failure) = (false, String::new());
     let cause = loop {
-        let mut profile = match Reply::read(&line.stream) {
-            Ok(Reply::Record(profile)) => *profile,
+        let (mut profile, occasion) = match Reply::read(&line.stream) {
+            Ok(Reply::Trace(block)) => {
+                collector.append_to_trace(&block);
+                continue;
+            }
+            Ok(Reply::Record(profile)) => (*profile, std::mem::take(&mut *line.occasion())),
+            Ok(Reply::Dump(profile)) => (*profile, Occasion::Requested),
             Ok(Reply::Refused(reason)) => break reason,
             Ok(Reply::Accepted(_)) => break "it answers out of turn".to_owned(),
             Err(error) => break error.to_string(),
         };
         collector.complete(&mut profile);
-        let occasion = line.occasion.swap(Occasion::Live as u8, Ordering::SeqCst);
-        if occasion == Occasion::Abandoned as u8 {
-            return Ok(());
-        } else if profile.run.finished {
-            return collector.write(&profile, false).map(|()| collector.summarise(Some(&profile)));
-        } else if occasion != Occasion::Live as u8 {
-            let is_periodic = occasion == Occasion::Periodic as u8;
-            let written = collector.write(&profile, is_periodic).map_err(|e| format!("{e:#}"));
-            has_written |= written.is_ok();
-            match &written {
-                Ok(()) if is_periodic => {}
-                Ok(()) => complain(&format!("wrote a snapshot to {}", collector.shown)),
-                Err(failure) if is_periodic && *failure == last_failure => {}
-                Err(failure) => complain(&format!("{failure}. Profiling goes on")),
+        match occasion {
+            Occasion::Abandoned => return Ok(()),
+            _ if profile.run.finished => return collector.finish(&profile),
+            Occasion::Live => {}
+            Occasion::Periodic | Occasion::Requested => {
+                let is_periodic = occasion == Occasion::Periodic;
+                let written = collector.destination.write(&profile, is_periodic);
+                let written = written.map_err(|error| error.to_string());
+                has_written |= written.is_ok();
+                match &written {
+                    Ok(()) if is_periodic => {}
+                    Ok(()) => complain(&format!("wrote a snapshot to {shown}")),
+                    Err(failure) if is_periodic && *failure == last_failure => {}
+                    Err(failure) => complain(&format!("{failure}. Profiling goes on")),
+                }
+                last_failure = written.err().unwrap_or_default();
             }
-            last_failure = written.err().unwrap_or_default();
         }
         window.show(profile);
     };
     let left = if has_written {
-        format!("{} holds the last snapshot", collector.shown)
+        format!("{shown} holds the last snapshot")
+    } else if collector.has_trace() {
+        format!("{shown} holds the trace so far")
     } else {
-        collector.release();
+        collector.destination.release();
         "no snapshot had been written".to_owned()
     };
     complain(&format!("lost ktaud ({cause}). The command is unharmed, and {left}"));

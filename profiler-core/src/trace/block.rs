@@ -125,6 +125,11 @@ impl<'a> Block<'a> {
         [frame.as_flattened(), body].concat()
     }
 
+    /// Undoes [`Block::encode`], for bytes that have come from a collector and not from a file.
+    pub fn from_encoded(bytes: &'a [u8]) -> Option<Self> {
+        Self::decode(bytes.get(FRAME_BYTES..)?).ok()?
+    }
+
     /// `None` for a kind of block that a later version has added.
     fn decode(body: &'a [u8]) -> Result<Option<Self>, DecodeError> {
         let reader = &mut Reader(body);

@@ -58,7 +58,20 @@ impl FromStr for Counter {
     }
 }
 
+impl AsRef<str> for Counter {
+    fn as_ref(&self) -> &str {
+        self.name
+    }
+}
+
 impl Counter {
+    /// Can be read, and never counts.
+    pub const IDLE: Self = Self { name: "dummy", source: Source::Software(Software::DUMMY) };
+
+    pub fn is_hardware(self) -> bool {
+        matches!(self.source, Source::Hardware(_))
+    }
+
     fn open_on(self, cpu: u32) -> io::Result<perf_event::Counter> {
         let mut builder = match self.source {
             Source::Hardware(event) => Builder::new(event),
@@ -92,16 +105,20 @@ impl Counter {
 
 /// The events last for as long as the maps of `programs` do.
 pub fn install(counters: &[Counter], programs: &Ebpf) -> Result<()> {
-    for (index, counter) in counters.iter().enumerate() {
-        let Some(Map::PerfEventArray(map)) = programs.map(&format!("COUNTER_{index}")) else {
-            bail!("the eBPF object has no room for {}: run `cargo xtask ebpf`", counter.name);
-        };
-        let cpus = aya::util::online_cpus().map_err(|(_, error)| error);
-        for cpu in cpus.context("cannot list the CPUs: mount /sys")? {
-            let event = counter.open_on(cpu).map_err(|error| counter.explain(&error))?;
-            raw::set(map.fd().as_fd(), cpu, event.as_raw_fd() as u32)
-                .map_err(|error| counter.explain(&error))?;
-        }
+    (counters.iter().enumerate())
+        .try_for_each(|(index, &counter)| install_at(index, counter, programs))
+}
+
+/// Replaces whatever counter is in that place.
+pub fn install_at(index: usize, counter: Counter, programs: &Ebpf) -> Result<()> {
+    let Some(Map::PerfEventArray(map)) = programs.map(&format!("COUNTER_{index}")) else {
+        bail!("the eBPF object has no room for {}: run `cargo xtask ebpf`", counter.name);
+    };
+    let cpus = aya::util::online_cpus().map_err(|(_, error)| error);
+    for cpu in cpus.context("cannot list the CPUs: mount /sys")? {
+        let event = counter.open_on(cpu).map_err(|error| counter.explain(&error))?;
+        raw::set(map.fd().as_fd(), cpu, event.as_raw_fd() as u32)
+            .map_err(|error| counter.explain(&error))?;
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ use aya::{Btf, Ebpf, EbpfLoader, Endianness};
 use ktau_common::config::Config;
 use ktau_common::message::{Notice, Streamed};
 use ktau_common::shared::Shared;
-use ktau_common::task::{Control, Handle, MAX_TASKS, MAX_TIDS, Task};
+use ktau_common::task::{Control, Handle, MAX_COUNTERS, MAX_TASKS, MAX_TIDS, Task};
 use ktau_core::clock::kernel_ns;
 use rustix::mm::ProtFlags;
 
@@ -43,6 +43,8 @@ pub struct Needs<'a> {
     /// A cgroup of version 2, whose tasks are to be adopted as they appear.
     pub cgroup: Option<BorrowedFd<'a>>,
     pub counters: &'a [counters::Counter],
+    /// Read a counter in every place, which [`counters::install_at`] fills later.
+    pub late_counters: bool,
 }
 
 pub struct Kernel {
@@ -86,9 +88,10 @@ impl Kernel {
         let btf = std::fs::read(host::BTF_PATH).context(host::BTF_PATH)?;
         let layouts =
             Layouts::parse(&btf).context("the kernel's BTF is in a form that ktau cannot read")?;
+        let counters = if needs.late_counters { MAX_COUNTERS } else { needs.counters.len() };
         let config = Config {
             has_cgroup: needs.cgroup.is_some().into(),
-            counters: needs.counters.len() as u64,
+            counters: counters as u64,
             ..config::describe(&layouts)?
         };
         if let Some(cast) = Cast::find(&layouts) {

@@ -5,6 +5,7 @@
 //! clients wrote is read without privileges.
 
 mod account;
+pub mod allowance;
 mod names;
 mod probed;
 pub mod trace;
@@ -12,6 +13,7 @@ pub mod trace;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
 use ktau_common::accounting::Repair;
 use ktau_common::message::Streamed;
@@ -25,6 +27,7 @@ pub use ktau_core::roster::THREADS_NOT_RECORDED;
 use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
 
 use self::account::Account;
+use self::allowance::Charge;
 use self::names::Names;
 use self::probed::Probed;
 use crate::probes::PLACED_LATE;
@@ -32,7 +35,6 @@ use crate::probes::catalog::SharedCatalog;
 
 const MAX_WARNINGS: usize = 1000;
 const WARNINGS_DROPPED: &str = "warnings_dropped";
-pub const STREAM_RECORDS_DROPPED: &str = "stream_records_lost";
 
 /// The part of a thread's life that it spent in one slot.
 #[derive(Clone, Default)]
@@ -83,7 +85,7 @@ pub enum Occasion {
 pub struct Snapshot {
     pub occasion: Occasion,
     /// Lets the tracer count the snapshots that are waiting.
-    pub _unread: Arc<()>,
+    pub unread: Arc<()>,
     pub live: Vec<Sighting>,
     pub duration_ns: u64,
     pub steal_ns: Option<u64>,
@@ -94,8 +96,7 @@ pub struct Snapshot {
 /// Records of the stream, in each thread's order.
 pub struct Batch {
     pub records: Vec<Streamed>,
-    /// Lets the tracer count the batches that are waiting.
-    pub _unread: Arc<()>,
+    pub _charge: Charge,
 }
 
 pub enum Entry {
@@ -118,8 +119,11 @@ pub enum Entry {
     Ended(Box<Sighting>),
     Culprit(u32, Cause),
     Warning(String),
-    Loss(&'static str),
     Snapshot(Snapshot),
+    /// Pays for the entry before it, until that has been read.
+    Postage {
+        _charge: Charge,
+    },
 }
 
 pub struct Ledger {
@@ -160,7 +164,7 @@ impl Ledger {
             .chain([Harvest::DAMAGED, WARNINGS_DROPPED, THREADS_NOT_RECORDED]);
         let losses = known.map(|name| (name.to_owned(), 0)).collect();
         let mut names = Names::new(run.measured);
-        names.counters.clone_from(&run.counters);
+        names.counters = run.counters.iter().cloned().map(Some).collect();
         Self {
             names,
             run,
@@ -178,6 +182,22 @@ impl Ledger {
     pub fn expect_probes(&mut self, catalog: SharedCatalog, includes: bool) {
         self.probed = Some(Probed::new(catalog, self.run.slowest, includes));
         roster::add_counts(&mut self.findings.losses, [(PLACED_LATE, 0)]);
+    }
+
+    /// For a session that shares the kernel's counters with others: in each place, the name of its
+    /// own counter, if it has one there.
+    pub fn share_counters(&mut self, places: Vec<Option<String>>) {
+        self.names.counters = places;
+    }
+
+    /// Waits for an entry, and keeps the trace going meanwhile. `None` once there can be no more.
+    pub fn next_entry(&mut self, entries: &Receiver<Entry>) -> Option<Entry> {
+        loop {
+            match entries.recv_timeout(self.poll_trace()) {
+                Err(RecvTimeoutError::Timeout) => {}
+                received => return received.ok(),
+            }
+        }
     }
 
     /// A snapshot gives a profile.
@@ -211,13 +231,12 @@ impl Ledger {
                     self.trace_record(record);
                 }
             }
-            Entry::Trace(_) => {}
+            Entry::Trace(_) | Entry::Postage { .. } => {}
             Entry::Losses(name, count) => {
                 roster::add_counts(&mut self.findings.losses, [(name, count)])
             }
             Entry::Culprit(id, cause) => self.names.add_culprit(id, cause),
             Entry::Warning(warning) => self.findings.warn(warning),
-            Entry::Loss(name) => roster::add_counts(&mut self.findings.losses, [(name, 1)]),
             Entry::Snapshot(snapshot) => {
                 let (occasion, mut profile) = (snapshot.occasion, self.profile(snapshot));
                 self.trace_profile(&mut profile);
@@ -248,7 +267,8 @@ impl Ledger {
             let life = account.start_over();
             self.book(&mut account, life, Some(&records));
         }
-        let thread = account.settle(sighting.thread);
+        let mut thread = account.settle(sighting.thread);
+        self.names.remove_unwanted(&mut thread);
         self.trace_thread(sighting.handle, sighting.place, &thread);
         (sighting.place, thread)
     }

@@ -5,12 +5,16 @@ use std::collections::HashMap;
 use ktau_common::key::culprit;
 use ktau_common::task::KERNEL_WORK;
 use ktau_core::event::{Cause, Event, EventId, EventTable};
+use ktau_core::profile::Thread;
 use ktau_core::{Class, Group, GroupSet, Key, Kind, text};
 
 use crate::kernel::arch;
 
 /// Bounds the names that clients can make the daemon keep.
 const MAX_KEYS: usize = 1 << 18;
+
+/// Stands for another session's counters, which a client's tree holds beside this one's.
+const UNWANTED: EventId = EventId::MAX;
 
 const SOFTIRQS: [&str; 10] =
     ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
@@ -24,8 +28,8 @@ pub struct Names {
     culprits: HashMap<u32, Cause>,
     /// Names the functions that compiler hooks know by address.
     pub code: ktau_symbols::NameCache,
-    /// The perf counters, by the ids of their keys.
-    pub counters: Vec<String>,
+    /// The perf counters, by the ids of their keys. One without a name is another session's.
+    pub counters: Vec<Option<String>>,
 }
 
 impl Names {
@@ -63,12 +67,22 @@ impl Names {
 
     /// For a key that a client may have made up.
     pub fn of_client(&mut self, key: Key) -> Option<EventId> {
+        if key.is(Kind::Counter) && self.counters.get(key.id() as usize) == Some(&None) {
+            return Some(UNWANTED);
+        }
         if self.ids.len() < MAX_KEYS { self.of_kernel(key) } else { self.ids.get(&key).copied() }
+    }
+
+    /// Takes other sessions' counters out of a thread's costs.
+    pub fn remove_unwanted(&self, thread: &mut Thread) {
+        if self.counters.contains(&None) {
+            thread.renumber(&Vec::from_iter(0..self.table.events().len() as EventId));
+        }
     }
 
     fn event(&self, mut key: Key) -> Option<Event> {
         if let Some(name) = self.counters.get(key.id() as usize).filter(|_| key.is(Kind::Counter)) {
-            return Event::new(Key::new(Kind::Counter, 0), name, Cause::Unnamed);
+            return Event::new(Key::new(Kind::Counter, 0), name.as_ref()?, Cause::Unnamed);
         }
         if key.is(Kind::Counter) {
             return ktau_core::annotations::allocation_event(key);

@@ -268,7 +268,7 @@ impl Prober {
             match self.cover(file, pid) {
                 Ok(false) => {}
                 Ok(true) => {
-                    let _ = self.ledger.send(Entry::Loss(PLACED_LATE));
+                    let _ = self.ledger.send(Entry::Losses(PLACED_LATE, 1));
                     self.plan.warnings.push(format!(
                         "the probes in {path} were placed a moment after a process began to run it, so its \
                          first calls may be missing"

@@ -17,6 +17,8 @@ use crate::ledger::{Entry, THREADS_NOT_RECORDED};
 
 /// Each wake-up of the daemon answers at most this many, so that a flood cannot starve the rest.
 const CALLERS_AT_ONCE: usize = 256;
+/// Bounds what a process can pin by asking again and again.
+const MAX_HELD_SLOTS: usize = 256;
 
 const SANDBOXED: &str = "runs under a seccomp filter that may punish the ktau library's system \
     calls, so threads that were not recording yet record no regions. Allow the calls listed in \
@@ -201,12 +203,9 @@ impl Tracer {
 
     pub(super) fn on_request(&mut self, handle: Handle, [token, descriptor, inode]: [u64; 3]) {
         let Some(pid) = self.threads.get(&handle).map(|thread| thread.pid) else { return };
-        let Some(session) =
-            self.session_of(pid).filter(|session| u64::from(session.token.number) == token)
-        else {
+        if self.session_of(pid).is_none_or(|session| u64::from(session.token.number) != token) {
             return;
-        };
-        let ledger = session.ledger.clone();
+        }
         let line = match descriptor as u32 {
             NO_DESCRIPTOR => {
                 Err(anyhow::anyhow!("it had no free descriptor, or ktaud had kept it waiting"))
@@ -216,7 +215,7 @@ impl Tracer {
         let enrolled =
             line.and_then(|line| self.enrol(handle, pid, &line).inspect_err(|_| line.refuse()));
         if let Err(error) = enrolled {
-            let _ = ledger.send(Entry::Loss(THREADS_NOT_RECORDED));
+            self.tell(pid, Entry::Losses(THREADS_NOT_RECORDED, 1));
             self.warn_of(pid, &format!("has a thread that records no regions: {error:#}"));
         }
     }
@@ -292,7 +291,7 @@ impl Tracer {
         if let (Some((slot, _)), pid) = (thread.offer.take(), thread.pid) {
             self.kernel.task(handle).offered.set(0);
             self.release_slot(pid, slot);
-            self.tell(pid, Entry::Loss(THREADS_NOT_RECORDED));
+            self.tell(pid, Entry::Losses(THREADS_NOT_RECORDED, 1));
         }
     }
 
@@ -305,6 +304,3 @@ impl Tracer {
         );
     }
 }
-
-/// Bounds what a process can pin by asking again and again.
-const MAX_HELD_SLOTS: usize = 256;

@@ -10,7 +10,7 @@ const SPACING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Dumps {
-    /// Has a reference for each snapshot that the ledger has yet to read.
+    /// Has a reference for each snapshot that is still on its way.
     pub unread: Arc<()>,
     is_wanted: bool,
     last: Option<Instant>,

@@ -156,7 +156,7 @@ impl Tracer {
             self.tell(pid, Entry::Inherited { child: handle, parent });
         }
         if is_linked && traits & (task_trait::SANDBOXED | task_trait::NO_CLOCK) != 0 {
-            self.tell(pid, Entry::Loss(THREADS_NOT_RECORDED));
+            self.tell(pid, Entry::Losses(THREADS_NOT_RECORDED, 1));
         }
         if is_new_process {
             self.inspect_in(pid, FIRST_INSPECTION);

@@ -26,14 +26,17 @@ use procfs::CurrentSI;
 use self::door::{Door, Token};
 use self::thread::Followed;
 use crate::kernel::{Kernel, PIDS_PER_WALK, hooks};
+use crate::ledger::allowance::Allowances;
 use crate::ledger::{Entry, Occasion, Sighting, Snapshot};
 
 /// When a new process is first looked at. Most have ended by then, and cost nothing.
 const FIRST_INSPECTION: Duration = Duration::from_millis(200);
+/// About what the news of a thread's end takes.
+const TYPICAL_ENTRY_BYTES: usize = 2 << 10;
 
 pub type SessionId = u32;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Settings {
     /// Bits of [`ktau_common::task::option`].
     pub options: u32,
@@ -44,6 +47,7 @@ pub struct Settings {
     pub names_only_of: Option<u32>,
     /// The rank of a process that has none of its own, or ended before that was read.
     pub rank: Option<u32>,
+    pub allowances: Allowances,
 }
 
 /// Which tasks to begin following.
@@ -60,8 +64,6 @@ struct Session {
     settings: Settings,
     token: Token,
     ledger: Sender<Entry>,
-    /// Has a reference for each batch of the stream that the ledger has yet to read.
-    unread: Arc<()>,
     dumps: dumps::Dumps,
     /// Is told the pid of each process that has new code.
     code_watcher: Option<Box<dyn Fn(u32)>>,
@@ -69,6 +71,15 @@ struct Session {
     /// The machine's counters when it began.
     steal_before_ns: Option<u64>,
     losses_before: [u64; 4],
+}
+
+impl Session {
+    /// For entries of which a program can cause any number.
+    fn tell(&self, entry: Entry) {
+        let _charge = self.settings.allowances.news.charge(TYPICAL_ENTRY_BYTES);
+        // A ledger that has gone has reported why.
+        let _ = self.ledger.send(entry).and(self.ledger.send(Entry::Postage { _charge }));
+    }
 }
 
 struct Process {
@@ -143,7 +154,6 @@ impl Tracer {
             settings,
             token: Token::new()?,
             ledger,
-            unread: Arc::new(()),
             dumps: dumps::Dumps::default(),
             code_watcher: None,
             started_ns: self.kernel.now_ns(),
@@ -248,7 +258,7 @@ impl Tracer {
         };
         let snapshot = Snapshot {
             occasion,
-            _unread: Arc::clone(&session.dumps.unread),
+            unread: Arc::clone(&session.dumps.unread),
             live: handles.filter_map(|&handle| self.sighting(handle)).collect(),
             duration_ns: self.kernel.now_ns().saturating_sub(session.started_ns),
             steal_ns: steal_ns()
@@ -294,7 +304,7 @@ impl Tracer {
         }
         let stretch = followed.stretch(&self.kernel);
         let mut thread = followed.describe(&self.kernel);
-        let settings = self.sessions.get(&process.session).map(|session| session.settings);
+        let settings = self.sessions.get(&process.session).map(|session| &session.settings);
         thread.rank = process.rank.or(settings.and_then(|settings| settings.rank));
         let place = followed.place(process, &thread);
         Some(Sighting { handle, place, thread, stretch })
@@ -316,8 +326,7 @@ impl Tracer {
 
     fn tell(&self, pid: u32, entry: Entry) {
         if let Some(session) = self.session_of(pid) {
-            // A ledger that has gone has reported why.
-            let _ = session.ledger.send(entry);
+            session.tell(entry);
         }
     }
 }

@@ -11,7 +11,7 @@ use super::file::TraceFile;
 const MAX_NODES: usize = 8 << 20;
 
 /// Gives the bytes at an offset of the engine's memory.
-pub type Fetch<'a> = &'a dyn Fn(usize, usize) -> Option<Vec<u8>>;
+type Fetch<'a> = &'a dyn Fn(usize, usize) -> Option<Vec<u8>>;
 
 #[derive(Default)]
 pub struct Calls {
@@ -24,6 +24,11 @@ pub struct Calls {
 }
 
 impl Calls {
+    pub fn held_bytes(&self) -> usize {
+        let open = self.stack.capacity() + self.entered.capacity();
+        self.nodes.capacity() * size_of::<(u32, (u32, u32))>() + open * size_of::<(u32, u32)>()
+    }
+
     /// Records the way to `standing`. The first record has the time `at_ns`.
     pub fn move_to(
         &mut self,

@@ -5,13 +5,37 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
 use ktau_core::profile::Function;
-use ktau_core::trace::{self, Block, Chunk, OwnedSite};
+use ktau_core::trace::{Block, Chunk, OwnedSite};
 use ktau_core::{Key, text, units};
+use ktau_launch::destination::trace_failure;
 
+use crate::ledger::allowance::{Allowance, Charge};
 use crate::ledger::names::Names;
 
+/// Where the encoded blocks go: to the file, or to the `ktau run` that has it.
+pub trait Outlet: Send {
+    fn put(&mut self, block: Vec<u8>) -> io::Result<()>;
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Outlet for BufWriter<File> {
+    fn put(&mut self, block: Vec<u8>) -> io::Result<()> {
+        self.write_all(&block)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Write::flush(self)
+    }
+}
+
 pub struct TraceFile {
-    out: BufWriter<File>,
+    out: Box<dyn Outlet>,
+    pub allowance: Allowance,
+    /// For `functions`.
+    charge: Charge,
     limit: u64,
     written: u64,
     /// Why it takes no more records.
@@ -23,25 +47,46 @@ pub struct TraceFile {
 }
 
 impl TraceFile {
-    pub fn new(file: File, limit: u64) -> io::Result<Self> {
-        let mut out = BufWriter::with_capacity(256 << 10, file);
-        trace::write_header(&mut out)?;
-        let (functions, events) = Default::default();
-        let (stopped, is_broken) = (None, false);
-        Ok(Self { out, limit, written: 0, stopped, is_broken, dropped: 0, functions, events })
+    pub fn new(out: Box<dyn Outlet>, limit: u64, allowance: Allowance) -> Self {
+        Self {
+            out,
+            charge: allowance.charge(0),
+            allowance,
+            limit,
+            written: 0,
+            stopped: None,
+            is_broken: false,
+            dropped: 0,
+            functions: HashMap::new(),
+            events: HashMap::new(),
+        }
+    }
+
+    /// True if the allowance is spent, which ends the trace.
+    pub fn lacks_memory(&mut self) -> bool {
+        let is_spent = self.allowance.is_spent();
+        if is_spent && self.stopped.is_none() {
+            self.stopped = Some(format!(
+                "the trace ends early, since more than {} of it were waiting to be written: write \
+                 to a faster place with -o, or trace fewer threads. Under `ktau run`, the \
+                 administrator can raise --max-trace-memory",
+                units::bytes(self.allowance.limit)
+            ));
+        }
+        is_spent
     }
 
     /// For what must follow even a full file: the descriptions of what it holds.
     pub fn append(&mut self, block: &Block) {
-        self.write(&block.encode());
+        self.write(block.encode());
     }
 
     /// False if the block is not in the file. Once that has happened, no other goes in this way.
     pub fn append_if_room(&mut self, block: &Block) -> bool {
-        if self.stopped.is_none() {
+        if self.stopped.is_none() && !self.lacks_memory() {
             let bytes = block.encode();
             if self.written + bytes.len() as u64 <= self.limit {
-                self.write(&bytes);
+                self.write(bytes);
             } else {
                 self.stopped = Some(format!(
                     "the trace reached its limit of {}, and ends there: raise --trace-limit",
@@ -66,6 +111,7 @@ impl TraceFile {
         }
         let index = self.functions.len() as u32;
         if self.append_if_room(&Block::Function(index, site.clone())) {
+            self.charge.add(size_of_val(&site) + site.name.len() + site.file.len());
             self.functions.insert(site, index);
         }
         index
@@ -107,10 +153,10 @@ impl TraceFile {
         self.check(result);
     }
 
-    fn write(&mut self, bytes: &[u8]) {
+    fn write(&mut self, bytes: Vec<u8>) {
         if !self.is_broken {
             self.written += bytes.len() as u64;
-            let result = self.out.write_all(bytes);
+            let result = self.out.put(bytes);
             self.check(result);
         }
     }
@@ -118,10 +164,7 @@ impl TraceFile {
     fn check(&mut self, result: io::Result<()>) {
         if let Err(error) = result {
             self.is_broken = true;
-            self.stopped = Some(format!(
-                "the trace is cut short, since it could not be written: {error}. Choose a place \
-                 with room with -o"
-            ));
+            self.stopped = Some(trace_failure(&error));
         }
     }
 }

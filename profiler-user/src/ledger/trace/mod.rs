@@ -7,7 +7,6 @@ mod track;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,8 +18,10 @@ use ktau_core::trace::{Block, EVENTS_DROPPED};
 use ktau_core::{Key, Kind};
 
 use self::client::Client;
+pub use self::file::Outlet;
 use self::file::TraceFile;
 use self::track::{Sink, Track};
+use super::allowance::Allowance;
 use super::{Entry, Ledger, Occasion, Stretch};
 
 /// How soon the clients' rings are looked at again, after finding marks there and after not.
@@ -64,8 +65,8 @@ impl Trace {
 
 impl Ledger {
     /// Records a trace of at most `limit` bytes from now on.
-    pub fn trace_to(&mut self, file: File, limit: u64) -> io::Result<()> {
-        let mut file = TraceFile::new(file, limit)?;
+    pub fn trace_to(&mut self, out: impl Outlet + 'static, limit: u64, allowance: Allowance) {
+        let mut file = TraceFile::new(Box::new(out), limit, allowance);
         let overview = Box::new(Profile { run: self.run.clone(), ..Profile::default() });
         file.append(&Block::Run { overview, ranks_elsewhere: self.ranks_elsewhere });
         file.flush();
@@ -79,11 +80,10 @@ impl Ledger {
             next_poll: Instant::now(),
             next_flush: Instant::now(),
         });
-        Ok(())
     }
 
     /// Writes what has come in. Returns how soon it must be called again.
-    pub fn poll_trace(&mut self) -> Duration {
+    pub(super) fn poll_trace(&mut self) -> Duration {
         let Some(trace) = &mut self.trace else { return Duration::MAX };
         let now = Instant::now();
         if now >= trace.next_poll {
@@ -100,7 +100,10 @@ impl Ledger {
             trace.next_poll = now + if is_busy { BUSY_POLL } else { IDLE_POLL };
         }
         if now >= trace.next_flush {
-            trace.tracks.values_mut().for_each(|track| track.flush(&mut trace.file));
+            for track in trace.tracks.values_mut() {
+                track.flush(&mut trace.file);
+                track.shrink();
+            }
             trace.file.flush();
             trace.next_flush = now + FLUSH_INTERVAL;
         }

@@ -20,6 +20,7 @@ use super::calls::Calls;
 use super::client::Client;
 use super::file::TraceFile;
 use crate::ledger::Stretch;
+use crate::ledger::allowance::Charge;
 use crate::ledger::names::Names;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -56,6 +57,7 @@ pub struct Track {
     calls: Calls,
     written: HashMap<Key, Amount>,
     chunk: Chunk,
+    charge: Option<Charge>,
 }
 
 impl Track {
@@ -113,7 +115,27 @@ impl Track {
         } else if may_take_marks && self.marks.is_empty() {
             self.write_stays(u64::MAX, HELD_STAYS, sink);
         }
+        self.pay(sink.file);
         found_marks
+    }
+
+    /// A client can hold its stays up for ever with one false mark, so what waits is charged for,
+    /// and given up with the trace if that is too much.
+    fn pay(&mut self, file: &mut TraceFile) {
+        let waiting =
+            self.stays.len() * size_of::<Streamed>() + self.marks.len() * size_of::<Mark>();
+        self.charge = None;
+        self.charge = Some(file.allowance.charge(waiting + self.calls.held_bytes()));
+        if file.lacks_memory() {
+            file.dropped += (self.stays.len() + self.marks.len()) as u64;
+            (self.stays, self.own_stays, self.marks, self.calls, self.charge) = Default::default();
+        }
+    }
+
+    /// Gives back the room that a burst has left, which is not charged for.
+    pub fn shrink(&mut self) {
+        self.stays.shrink_to(2 * self.stays.len().max(HELD_STAYS));
+        self.marks.shrink_to(2 * self.marks.len());
     }
 
     pub fn flush(&mut self, file: &mut TraceFile) {
@@ -243,5 +265,33 @@ impl Track {
         if self.chunk.bytes().len() >= CHUNK_BYTES {
             self.flush(file);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufWriter;
+
+    use ktau_core::GroupSet;
+
+    use super::*;
+    use crate::ledger::allowance::Allowances;
+
+    #[test]
+    fn stays_behind_a_false_mark_end_the_trace_and_are_counted() {
+        const STAYS: u64 = 5000;
+        let allowance = Allowances::new(100 << 10).trace;
+        let null = BufWriter::new(std::fs::File::create("/dev/null").unwrap());
+        let mut file = TraceFile::new(Box::new(null), u64::MAX, allowance.clone());
+        let mut track = Track::new(1);
+        track.marks.push_back(Mark { generation: u64::MAX, ..Mark::default() });
+        for generation in 1..=STAYS {
+            let key = Key::new(Kind::Syscall, 0);
+            track.receive(Streamed { handle: 1, key, time_ns: 9, values: [1, 1, generation] });
+        }
+        let names = &mut Names::new(GroupSet::ALL);
+        track.advance(true, &mut Sink { file: &mut file, names, started_ns: 0, has_probes: true });
+        assert!(file.stopped.is_some() && !allowance.is_spent());
+        assert_eq!((file.dropped, track.stays.capacity()), (STAYS + 1, 0));
     }
 }

@@ -1,15 +1,21 @@
 //! The options that make a run observe more than its profile needs.
 
+use std::error::Error;
+use std::str::FromStr;
+
 use anyhow::{Result, ensure};
 use clap::Args;
-use ktau_common::task::MAX_COUNTERS;
-use ktau_launch::options::OnFork;
+use ktau_common::task::{MAX_COUNTERS, option};
 
-use crate::kernel::counters::Counter;
+use crate::options::OnFork;
 
+/// Only ktaud knows which counters there are. To `ktau run`, a `Counter` is a name.
 #[derive(Args)]
 #[command(next_help_heading = "Traces and counters")]
-pub struct ObserveArgs {
+pub struct ObserveOptions<Counter>
+where
+    Counter: FromStr<Err: Into<Box<dyn Error + Send + Sync>>> + Clone + Send + Sync + 'static,
+{
     /// Also record every entry, exit and kernel event, for `ktau replay` and Perfetto
     #[arg(long)]
     pub trace: bool,
@@ -21,26 +27,31 @@ pub struct ObserveArgs {
     pub counter: Vec<Counter>,
 }
 
-impl ObserveArgs {
-    /// What the parser of the command line cannot check.
-    pub fn check(&self, on_fork: OnFork) -> Result<()> {
-        ensure!(
-            !self.trace || on_fork == OnFork::Exclude,
-            "a child's trace cannot hold its parent's past: leave out --trace or --on-fork include"
-        );
-        ensure!(
-            self.counter.len() <= MAX_COUNTERS,
-            "at most {MAX_COUNTERS} counters can be read at once: count the others in another run"
-        );
-        for (index, counter) in self.counter.iter().enumerate() {
-            let is_first = self.counter[..index].iter().all(|other| other.name != counter.name);
-            ensure!(is_first, "--counter {} is given twice: give it once", counter.name);
-        }
-        Ok(())
+/// What the parser of the command line cannot check.
+pub fn check(traces: bool, counters: &[impl AsRef<str>], on_fork: OnFork) -> Result<()> {
+    ensure!(
+        !traces || on_fork == OnFork::Exclude,
+        "a child's trace cannot hold its parent's past: leave out --trace or --on-fork include"
+    );
+    ensure!(
+        counters.len() <= MAX_COUNTERS,
+        "at most {MAX_COUNTERS} counters can be read at once: count the others in another run"
+    );
+    for (index, name) in counters.iter().map(AsRef::as_ref).enumerate() {
+        let is_first = counters[..index].iter().all(|other| other.as_ref() != name);
+        ensure!(is_first, "--counter {name} is given twice: give it once");
     }
+    Ok(())
 }
 
-fn size(text: &str) -> Result<u64, String> {
+/// The bits of [`option`] for a run that `traces` and `counts`.
+pub fn bits(traces: bool, counts: bool) -> u32 {
+    let tracing = if traces { option::STREAM | option::TRACE } else { 0 };
+    tracing | if counts { option::COUNT } else { 0 }
+}
+
+/// The bytes in `500M`, `4GiB`, ...
+pub fn size(text: &str) -> Result<u64, String> {
     let digits = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
     let (number, unit) = text.split_at(digits);
     let unit = unit.trim_end_matches('B').trim_end_matches('i');

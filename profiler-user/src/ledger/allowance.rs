@@ -1,0 +1,75 @@
+//! Bounds the memory that waits for one user's ledgers and clients, over all of their sessions.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// For what the tracer has taken from the stream, and a ledger has yet to read.
+const STREAM_BYTES: u64 = 160 << 20;
+const NEWS_BYTES: u64 = 512 << 20;
+
+#[derive(Clone)]
+pub struct Allowances {
+    /// For what else a ledger has yet to read, such as the ends of threads. None of that can be
+    /// dropped, so `ktaud serve` ends the sessions instead.
+    pub news: Allowance,
+    pub stream: Allowance,
+    /// For events that wait for their turn or for their reader, and for the names in a trace.
+    pub trace: Allowance,
+}
+
+impl Allowances {
+    pub fn new(trace_bytes: u64) -> Self {
+        let allowance = |limit| Allowance { limit, used: Arc::default() };
+        Self {
+            news: allowance(NEWS_BYTES),
+            stream: allowance(STREAM_BYTES),
+            trace: allowance(trace_bytes),
+        }
+    }
+}
+
+impl Default for Allowances {
+    /// For a run of root's.
+    fn default() -> Self {
+        Self::new(4 << 30)
+    }
+}
+
+/// Its clones share one account. A charge is never refused: ask [`Allowance::is_spent`].
+#[derive(Clone)]
+pub struct Allowance {
+    pub limit: u64,
+    used: Arc<AtomicU64>,
+}
+
+impl Allowance {
+    pub fn is_spent(&self) -> bool {
+        self.used.load(Relaxed) > self.limit
+    }
+
+    pub fn charge(&self, bytes: usize) -> Charge {
+        let mut charge = Charge { used: Arc::clone(&self.used), bytes: 0 };
+        charge.add(bytes);
+        charge
+    }
+}
+
+/// Counts against its allowance until it is dropped.
+pub struct Charge {
+    used: Arc<AtomicU64>,
+    bytes: u64,
+}
+
+impl Charge {
+    pub fn add(&mut self, bytes: usize) {
+        self.bytes += bytes as u64;
+        self.used.fetch_add(bytes as u64, Relaxed);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
