@@ -4,6 +4,7 @@
 
 mod control;
 mod hooks;
+mod objects;
 mod perfstubs;
 mod query;
 mod regions;

@@ -171,6 +171,31 @@ fn compiler_hooks_name_functions_across_dlclose() {
 }
 
 #[test]
+fn compiler_hooks_work_in_a_child_that_was_forked_with_the_loader_locked() {
+    let lab = lab!();
+    let script = "echo 'int getppid(void); void in_library(void) { getppid(); }' |
+        cc -xc -finstrument-functions -shared -fPIC -o library.so -";
+    Process::run(ktau_tests::shell(script).current_dir(lab.directory())).success();
+    let report =
+        lab.launch(&ktau_tests::workload("hooked_fork", &[&lab.path("library.so")])).report;
+    report.assert_work("in_library", 1, 1);
+    assert_eq!(report.function("in_program").total.getppids(), 3);
+}
+
+#[test]
+fn compiler_hooks_name_functions_of_static_programs() {
+    let lab = lab!();
+    let script = r#"echo 'void work(void) {} int main(void) { work(), work(); }' |
+        cc -xc -finstrument-functions $1 - -xnone "$0" -o static"#;
+    for layout in ["-static", "-static-pie", "-no-pie"] {
+        let mut compile = ktau_tests::shell(script);
+        compile.arg(ktau_tests::built("libktau.a")).arg(layout).current_dir(lab.directory());
+        Process::run(&compile).success();
+        lab.launch(&program(&lab, "static")).report.assert_work("work", 2, 0);
+    }
+}
+
+#[test]
 fn programs_for_tau_compile_unchanged() {
     require_programs!("pkg-config");
     let lab = lab!();
