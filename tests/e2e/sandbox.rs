@@ -27,6 +27,18 @@ fn a_filter_may_precede_the_first_region_or_the_program() {
 }
 
 #[test]
+fn a_childs_filter_binds_its_parent_with_a_warning_unless_the_child_has_enrolled() {
+    let lab = lab!();
+    let report = lab.launch(&workload("sandbox", &["filter_in_child"])).report;
+    assert_totals_and_reason(&report, 0);
+    assert_eq!(report.warnings_about("has a child that installed"), 1);
+
+    let report = lab.launch(&workload("sandbox", &["filter_in_child", "enrolled"])).report;
+    report.assert_work("new thread", 1, 30);
+    assert_eq!(report.warnings_about("has a child that installed"), 0);
+}
+
+#[test]
 fn a_filtered_program_is_not_woken() {
     let lab = lab!();
     let mut target = Process::serving(&workload("sandbox", &["filter_before_attach"]));

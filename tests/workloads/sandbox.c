@@ -73,5 +73,17 @@ static void lenient_filter(void) {
     work();
 }
 
-MAIN(MODE(work), MODE(filter_after_first_region), MODE(filter_before_first_region), MODE(filter_before_exec),
-     MODE(filter_before_attach), MODE(strict_mode), MODE(lenient_filter))
+// The child of a raw clone has not enrolled when it installs its filter, unless there is an argument.
+static void filter_in_child(void) {
+    pid_t child = syscall(SYS_fork);
+    if (child == 0) {
+        if (argument) WORK("before", 0);
+        kill_by_default();
+        _exit(0);
+    }
+    reap(child);
+    work();
+}
+
+MAIN(MODE(work), MODE(filter_in_child), MODE(filter_after_first_region), MODE(filter_before_first_region),
+     MODE(filter_before_exec), MODE(filter_before_attach), MODE(strict_mode), MODE(lenient_filter))

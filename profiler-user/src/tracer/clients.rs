@@ -24,6 +24,10 @@ const SANDBOXED: &str = "runs under a seccomp filter that may punish the ktau li
     calls, so threads that were not recording yet record no regions. Allow the calls listed in \
     docs/instrumenting.md, or start the program under ktaud and enter a region before the filter";
 
+const SANDBOXED_CHILD: &str = "has a child that installed a seccomp filter before its first \
+    region, so threads and children that were not recording yet record no regions. Enter a region \
+    in that child before the filter";
+
 impl Process {
     fn ticket(&self, kernel: &Kernel, session: &Session) -> Option<Ticket> {
         let inner_pid = kernel.task(*self.threads.first()?).ids.get().inner_pid;
@@ -189,7 +193,13 @@ impl Tracer {
         Some(work(&beacon, beacon.read()?))
     }
 
-    pub(super) fn on_sandboxed(&mut self, pid: u32) {
+    pub(super) fn on_sandboxed(&mut self, handle: Handle, pid: u32) {
+        // A child that has yet to enrol is told through its parent's slot, and so its parent is too.
+        let home = self.kernel.task(handle).home.get();
+        let owner = self.processes.iter().find(|(_, process)| home != 0 && process.home == home);
+        if let Some((&owner, _)) = owner.filter(|&(&owner, _)| owner != pid) {
+            self.warn_of(owner, SANDBOXED_CHILD);
+        }
         match self.processes.get(&pid) {
             Some(process) if process.home != 0 => self.warn_of(pid, SANDBOXED),
             // It has no slot through which the kernel side could tell it.

@@ -98,7 +98,7 @@ impl Tracer {
             (What::MappedCode, Some(pid)) => self.on_new_code(pid),
             (What::Dump, Some(pid)) => self.on_dump(pid),
             (What::Request, _) => self.on_request(handle, values),
-            (What::Sandboxed, Some(pid)) => self.on_sandboxed(pid),
+            (What::Sandboxed, Some(pid)) => self.on_sandboxed(handle, pid),
         }
     }
 
