@@ -1,6 +1,5 @@
 //! A file with its symbols loaded: finds functions and plans their probes.
 
-use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use object::elf;
@@ -21,7 +20,6 @@ const GO_BUILD_ID_NOTE: u32 = 4;
 pub struct Binary {
     file: ElfFile,
     sections: Sections,
-    debug_file: Option<PathBuf>,
     is_stripped: bool,
     is_go: bool,
     pub(crate) table: SymbolTable,
@@ -43,23 +41,12 @@ impl Binary {
         let is_go =
             [".go.buildinfo", ".gopclntab"].iter().any(|name| sections.named(name).is_some())
                 || find_note(&file, "Go", GO_BUILD_ID_NOTE).is_some();
-        let debug_file = debug_file.map(|debug| debug.path().to_owned());
-        Ok(Self { file, sections, debug_file, is_stripped, is_go, table, unwind: OnceLock::new() })
+        Ok(Self { file, sections, is_stripped, is_go, table, unwind: OnceLock::new() })
     }
 
     /// The file itself.
     pub fn file(&self) -> &ElfFile {
         &self.file
-    }
-
-    /// The separate debug file that the symbols came from.
-    pub fn debug_file(&self) -> Option<&Path> {
-        self.debug_file.as_deref()
-    }
-
-    /// Whether Go built it. Every [`plan`](Self::plan) is then [`Refusal::Go`].
-    pub fn is_go(&self) -> bool {
-        self.is_go
     }
 
     /// The functions that the pattern's NAME matches, by address. Each comes once, under the best
@@ -112,16 +99,6 @@ impl Binary {
             size => start.checked_add(size),
         };
         x86_64::plan(self, start..end.ok_or(Refusal::UnknownSize)?)
-    }
-
-    /// The file offset of the empty function that the dynamic loader calls, for debuggers, before
-    /// and after it maps or unmaps libraries; after mapping, no code of theirs has run yet.
-    ///
-    /// glibc's and musl's loaders have it, and so do unstripped static programs that can `dlopen`.
-    pub fn loader_hook(&self) -> Option<u64> {
-        let hook = self.table.symbols.iter().find(|symbol| symbol.bare == "_dl_debug_state")?;
-        let plan = self.plan(&hook.to_function()).ok()?;
-        plan.points.iter().find(|point| point.enters).map(|point| point.offset)
     }
 
     pub(crate) fn unwind(&self) -> &UnwindTable {

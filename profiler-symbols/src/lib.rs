@@ -12,9 +12,8 @@
 //! | functions | [`Binary::load`]`(file)`, then [`Binary::matching`], or [`Binary::find`] for an error with near names |
 //! | probe points | [`Binary::plan`]`(&function)`: a [`ProbePlan`] or a [`Refusal`] |
 //! | static probes (USDT) | [`ElfFile::static_probe`]`("[provider:]name")`, whose `sites` have `offset` and `semaphore_offset` |
-//! | word of libraries loaded later | [`Binary::loader_hook`] of the dynamic loader: a file offset to probe |
 //! | a note, and its place in a process | [`find_note`]`(&file, owner, type)`, [`ElfFile::process_address`]`(address, &mapped.mappings)` |
-//! | names for compiler hooks | [`NameCache::name`]`(path, build_id, address)`; [`NameCache::under`] a [`Root::of_process`] |
+//! | names for compiler hooks | [`NameCache::name`]`(path, build_id, address)` |
 //!
 //! An *address* is a virtual address as the file states it, and an *offset* is a place in the file.
 //!
@@ -42,7 +41,7 @@
 //!             }
 //!             match point.exit {
 //!                 Some(Exit::Return | Exit::TailCall) => println!("  ends it"),
-//!                 Some(Exit::TailCallIf(jump)) => println!("  ends it on condition {}", jump.code()),
+//!                 Some(Exit::TailCallIf(jump)) => println!("  ends it if {jump:?} holds"),
 //!                 None => {}
 //!             }
 //!         }

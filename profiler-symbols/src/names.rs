@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ktau_core::code_address;
 use ktau_core::tree::Function;
 
-use crate::{Binary, ElfFile, Root, debug_file};
+use crate::{Binary, ElfFile, debug_file};
 
 /// Each holds a descriptor and a symbol table.
 const MOST_FILES: usize = 128;
@@ -14,16 +14,10 @@ const MOST_FILES: usize = 128;
 /// Finds functions' names, reading each file once.
 #[derive(Debug, Default)]
 pub struct NameCache {
-    root: Root,
     files: HashMap<(PathBuf, Vec<u8>), Option<Binary>>,
 }
 
 impl NameCache {
-    /// A cache for paths as they are seen under `root`.
-    pub fn under(root: Root) -> Self {
-        Self { root, files: HashMap::new() }
-    }
-
     /// The name of the function at a virtual address of a file. An empty `build_id` stands for a
     /// file that has none.
     ///
@@ -33,7 +27,7 @@ impl NameCache {
         if self.files.len() == MOST_FILES && !self.files.contains_key(&key) {
             self.files.clear();
         }
-        let binary = self.files.entry(key).or_insert_with(|| load(&self.root, path, build_id));
+        let binary = self.files.entry(key).or_insert_with(|| load(path, build_id));
         binary.as_ref()?.name_at(address)
     }
 
@@ -49,15 +43,12 @@ impl NameCache {
     }
 }
 
-fn load(root: &Root, path: &Path, build_id: &[u8]) -> Option<Binary> {
+fn load(path: &Path, build_id: &[u8]) -> Option<Binary> {
     let debug_file = debug_file::path_for_build_id(build_id);
     let file = [Some(path), debug_file.as_deref()]
         .into_iter()
         .flatten()
-        .flat_map(|path| [(root.clone(), path), (Root::default(), path)])
-        // Without a build id, nothing shows that the host's file is the container's.
-        .take(if build_id.is_empty() { 1 } else { usize::MAX })
-        .filter_map(|(root, path)| ElfFile::open_in(&root, path).ok())
+        .filter_map(|path| ElfFile::open(path).ok())
         .find(|file| file.build_id().unwrap_or_default() == build_id)?;
     Binary::load(file).ok()
 }

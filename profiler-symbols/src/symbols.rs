@@ -141,7 +141,7 @@ impl SymbolTable {
         self.symbols.chunk_by(|a, b| (a.address, a.is_ifunc) == (b.address, b.is_ifunc))
     }
 
-    pub fn starting_at(&self, address: u64) -> &[Symbol] {
+    fn starting_at(&self, address: u64) -> &[Symbol] {
         let first = self.symbols.partition_point(|symbol| symbol.address < address);
         &self.symbols[first..self.symbols.partition_point(|symbol| symbol.address <= address)]
     }

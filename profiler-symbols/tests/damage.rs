@@ -18,7 +18,7 @@ fn exercise(path: &Path) -> bool {
     let everything = [Mapping { start: 0, end: u64::MAX, offset: 0, executable: true }];
     let _ = file.process_address(0x1000, &everything);
     let Ok(binary) = Binary::load(file) else { return false };
-    let _ = (binary.loader_hook(), binary.find(&"absent".parse().unwrap()));
+    let _ = binary.find(&"absent".parse().unwrap());
     for function in binary.matching(&"*".parse().unwrap()) {
         let _ = binary.name_at(function.address);
         if let Ok(plan) = binary.plan(&function) {

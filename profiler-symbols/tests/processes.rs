@@ -84,10 +84,6 @@ fn the_forecast_names_the_files_that_get_mapped() {
         let mapped = mapped_files(process.0.id()).unwrap().into_iter().map(|file| file.path);
         assert_eq!(forecast, mapped.collect());
         assert!(forecast.len() >= 5 && !files.is_script);
-
-        let loader = Binary::load(files.loader.unwrap()).unwrap();
-        assert!(loader.loader_hook().is_some());
-        assert_eq!(program.load().loader_hook(), None);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use iced_x86::ConditionCode;
 
-/// When a conditional jump is taken.
+/// When a conditional jump is taken: the low four bits of its opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Condition(u8);
 
@@ -11,11 +11,6 @@ impl Condition {
         use ConditionCode::*;
         let in_opcode_order = [o, no, b, ae, e, ne, be, a, s, ns, p, np, l, ge, le, g];
         in_opcode_order.iter().position(|&known| known == code).map(|place| Self(place as u8))
-    }
-
-    /// The low four bits of the jump's opcode: 4 for `je`, 5 for `jne`, and so on.
-    pub fn code(self) -> u8 {
-        self.0
     }
 
     /// Whether the jump is taken with these `RFLAGS`.

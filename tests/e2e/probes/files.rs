@@ -37,6 +37,33 @@ fn every_layout_gives_the_same_counts() {
     }
 }
 
+/// Under the process's own root, so that the machine's /usr/lib/debug stays as it is.
+#[test]
+fn a_debug_file_is_found_by_build_id_and_only_if_of_that_build() {
+    let lab = lab!();
+    let script = r#"cc -O2 -D_GNU_SOURCE -c "$0" -o probed.o && mkdir -p root/usr/lib/debug/.build-id/ab &&
+        cc -pthread -static probed.o -Wl,--build-id=0xabcdef01 -o whole && strip whole -o root/stripped &&
+        cc -pthread -static probed.o -Wl,--build-id=0xabcdef02 -o another"#;
+    prepare(&lab, script, &[&source("probed.c")]);
+    let install = |build| {
+        let script = "objcopy --only-keep-debug $0 root/usr/lib/debug/.build-id/ab/cdef01.debug";
+        prepare(&lab, script, &[build]);
+    };
+    let mut target =
+        Process::serving(Command::new("chroot").args([&lab.path("root"), "/stripped", "serve"]));
+    let mut profile = || {
+        let session = probing(&lab, &["inner"]).attach(&[target.pid()]);
+        target.request(10);
+        session.detach().report
+    };
+    install("another");
+    let report = profile();
+    assert!(report.threads_with("inner").is_empty());
+    assert_eq!(report.warnings_about("/usr/lib/debug/.build-id/ab/cdef01.debug"), 1);
+    install("whole");
+    profile().assert_work("inner", 1, 10);
+}
+
 #[test]
 fn a_file_without_symbols_has_thread_totals_and_a_message() {
     let lab = lab!();
