@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ktau_common::protocol::{DOOR_PREFIX, DOORS, Op, Ticket};
 use ktau_core::arch;
+use ktau_core::door::{self, Directions, UNKNOWN_FILTERS};
 
 use crate::sys::{self, Descriptor, SignalsBlocked};
 
@@ -14,10 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// What root's uid looks like from inside a user namespace.
 const OVERFLOW_UID: u32 = 65_534;
 
-/// The door of the daemon that launched this process, and the seccomp filters that it had itself.
-pub fn named() -> Option<(u32, u32)> {
-    let (door, filters) = variable(c"KTAU_DOOR")?.to_str().ok()?.split_once(':')?;
-    Some((door.parse().ok()?, filters.parse().ok()?))
+/// What the collector that launched this process has left for it.
+pub fn named() -> Option<Directions> {
+    Directions::parse(variable(door::VARIABLE)?.to_str().ok()?)
 }
 
 /// An environment variable, unless the program is privileged and its environment is not its own.
@@ -33,12 +33,12 @@ pub fn ask() -> Option<Ticket> {
     let named = named();
     // An unknown filter might kill the process for connecting. ktaud can see what the filter
     // allows, and wakes the process a moment later if that is safe.
-    if seccomp_filters() != named.map_or(0, |(_, filters)| filters) {
+    if seccomp_filters() != named.map_or(0, |named| named.seccomp_filters) {
         return None;
     }
     let _blocked = SignalsBlocked::for_own_work(0);
     let mut socket = None;
-    let first = named.map(|(door, _)| door);
+    let first = named.map(|named| named.door);
     let mut doors = first.into_iter().chain((0..DOORS).filter(|&door| Some(door) != first));
     doors.find_map(|door| knock(&mut socket, door, Some(door) == first))
 }
@@ -52,19 +52,13 @@ fn seccomp_filters() -> u32 {
     };
     let (path, flags) = (c"/proc/thread-self/status", libc::O_RDONLY | libc::O_CLOEXEC);
     let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize, 0];
-    let Some(file) = uncounted(libc::SYS_openat, arguments) else { return u32::MAX };
+    let Some(file) = uncounted(libc::SYS_openat, arguments) else { return UNKNOWN_FILTERS };
     let len = uncounted(libc::SYS_read, [file, status.as_mut_ptr() as usize, status.len(), 0])
         .unwrap_or(0);
     uncounted(libc::SYS_close, [file, 0, 0, 0]);
-    let mut lines = status[..len].split(|&byte| byte == b'\n');
-    match lines.find_map(|line| line.strip_prefix(b"Seccomp_filters:\t")) {
-        Some(count) => {
-            str::from_utf8(count).ok().and_then(|count| count.parse().ok()).unwrap_or(u32::MAX)
-        }
-        // A kernel without seccomp, unless a long list of groups has pushed the line out.
-        None if (1..status.len()).contains(&len) => 0,
-        None => u32::MAX,
-    }
+    // Without the line the kernel has no seccomp, unless a long list of groups has pushed it out.
+    let is_whole = (1..status.len()).contains(&len);
+    door::seccomp_filters(&status[..len]).unwrap_or(if is_whole { 0 } else { UNKNOWN_FILTERS })
 }
 
 /// `socket` is kept from door to door until one connects.
@@ -80,7 +74,8 @@ fn knock(socket: &mut Option<Descriptor>, door: u32, is_named: bool) -> Option<T
     address[..2].copy_from_slice(&(libc::AF_UNIX as u16).to_ne_bytes());
     let mut rest = &mut address[3..];
     write!(rest, "{DOOR_PREFIX}{door}").ok()?;
-    let len = 40 - rest.len();
+    let unused = rest.len();
+    let len = address.len() - unused;
     // SAFETY: the pointer is to a local of at least that length.
     unsafe {
         sys::call(libc::SYS_connect, [socket.as_ref()?.number(), address.as_ptr() as usize, len])

@@ -13,7 +13,7 @@ pub const ALLOCATION_COUNTERS: [(Key, &str); 2] = [
     (Key::new(Kind::Counter, Key::OTHER - 1), "allocated_bytes"),
 ];
 /// The metadata that tells how much of a thread's time is in no cost, for a pause or a reset.
-pub const SET_ASIDE_NS: &str = "Paused or reset ns";
+const SET_ASIDE_NS: &str = "Paused or reset ns";
 
 /// The event of one of the [`ALLOCATION_COUNTERS`].
 pub fn allocation_event(key: Key) -> Option<Event> {

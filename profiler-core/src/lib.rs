@@ -7,6 +7,7 @@ pub mod arch;
 pub mod clock;
 pub mod code_address;
 pub mod cost;
+pub mod door;
 pub mod engine;
 pub mod event;
 mod fingerprint;

@@ -7,9 +7,9 @@ use crate::profile::{Role, Thread};
 use crate::tree::TreeBuilder;
 
 /// How many finished threads keep a profile of their own. Later ones fold into one row.
-pub const KEPT_THREADS: usize = 16_384;
+const KEPT_THREADS: usize = 16_384;
 /// The name of that row, and of the loss that counts its threads.
-pub const OVERFLOW_THREAD: &str = "[other threads]";
+const OVERFLOW_THREAD: &str = "[other threads]";
 pub const THREADS_FOLDED: &str = "threads_folded";
 /// The loss that counts the threads whose regions a profile lacks.
 pub const THREADS_NOT_RECORDED: &str = "threads_not_recorded";

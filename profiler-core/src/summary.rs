@@ -31,10 +31,9 @@ pub fn render(profile: &Profile) -> String {
 
     let processes: HashSet<_> = profile.threads.iter().map(|t| (t.node, t.context)).collect();
     let mut text = format!(
-        "{} in {} process{}, {}\n",
+        "{} in {}, {}\n",
         counted(profile.threads.len() as u64, "thread"),
-        count(processes.len() as u64),
-        if processes.len() == 1 { "" } else { "es" },
+        counted(processes.len() as u64, "process"),
         duration(profile.run.duration_ns),
     );
     let _ = writeln!(text, "{:>11} {:>9} {:>7} {:>7}", "calls", "self", "user", "kernel");

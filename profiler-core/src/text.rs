@@ -7,9 +7,7 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(&chunk.valid().replace("\\x", "\\x5cx"));
-        for byte in chunk.invalid() {
-            let _ = write!(text, "\\x{byte:02x}");
-        }
+        push_escaped(&mut text, chunk.invalid());
     }
     text
 }
@@ -22,14 +20,17 @@ pub fn printable(text: &str) -> String {
         if character.is_control()
             || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         {
-            for byte in character.encode_utf8(&mut [0; 4]).bytes() {
-                let _ = write!(shown, "\\x{byte:02x}");
-            }
+            push_escaped(&mut shown, character.encode_utf8(&mut [0; 4]).as_bytes());
         } else {
             shown.push(character);
         }
     }
     shown
+}
+
+/// Spells each byte as `\xNN`.
+pub(crate) fn push_escaped(text: &mut String, bytes: &[u8]) {
+    bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
 }
 
 #[cfg(test)]

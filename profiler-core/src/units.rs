@@ -35,9 +35,10 @@ pub fn count(count: u64) -> String {
     text
 }
 
-/// `1 call`, `2,000 calls`, for nouns whose plural adds an `s`.
+/// `1 call`, `2,000 calls`, `2 processes`, for nouns with a regular plural.
 pub fn counted(amount: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(amount), if amount == 1 { "" } else { "s" })
+    let plural = if noun.ends_with('s') { "es" } else { "s" };
+    format!("{} {noun}{}", count(amount), if amount == 1 { "" } else { plural })
 }
 
 /// `12.5%`, or `-` for a part of nothing.

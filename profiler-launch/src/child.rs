@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use ktau_common::protocol::DOOR_VARIABLE;
+use ktau_core::door::{self, Directions};
 use ktau_core::text;
 use rustix::process::{Pid, WaitOptions, WaitStatus};
 
@@ -57,15 +58,13 @@ impl Child {
     ) -> Result<Self> {
         let (program, arguments) = command.split_first().context("no command was given")?;
         let status = std::fs::read("/proc/self/status").unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let filters =
-            status.lines().find_map(|line| line.strip_prefix("Seccomp_filters:\t")).unwrap_or("0");
-        let run = |door: u64| {
-            let mut command = Command::new(program);
-            if door != NO_DAEMON {
-                command.env(DOOR_VARIABLE, format!("{door}:{filters}"));
+        let seccomp_filters = door::seccomp_filters(&status).unwrap_or(0);
+        let run = |word: u64| {
+            let (mut command, door) = (Command::new(program), u32::try_from(word).ok());
+            if let Some(door) = door {
+                command.env(DOOR_VARIABLE, Directions { door, seccomp_filters }.to_string());
             }
-            prepare(command.args(arguments), door != NO_DAEMON)?;
+            prepare(command.args(arguments), door.is_some())?;
             Err(command.exec())
         };
         // SAFETY: the collector has only one thread so far.

@@ -282,11 +282,8 @@ async fn attach(
         _ => profiling.tracer.adopt(session, Targets::Everything)?,
     }
     profiling.place_probes(false)?;
-    let count = profiling.tracer.pids(session).len();
-    say!(
-        "attached to {count} process{}; Ctrl-C ends the profile",
-        if count == 1 { "" } else { "es" }
-    );
+    let processes = units::counted(profiling.tracer.pids(session).len() as u64, "process");
+    say!("attached to {processes}; Ctrl-C ends the profile");
 
     let mut have_ended = false;
     let ended = async {

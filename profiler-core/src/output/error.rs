@@ -1,3 +1,5 @@
+//! What can go wrong with an output directory.
+
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -6,7 +8,7 @@ use crate::text::{from_bytes, printable};
 /// Why an output directory could not be used. The message gives cause and fix.
 #[derive(Debug)]
 pub enum Error {
-    /// The directory holds this run's files, or profiles that ktau did not write.
+    /// The directory holds that run's files, or profiles that ktau did not write.
     Occupied {
         dir: PathBuf,
         run_id: Option<String>,

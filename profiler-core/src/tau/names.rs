@@ -8,7 +8,7 @@ use std::fmt::Write;
 use crate::Group;
 use crate::fingerprint::fingerprint;
 use crate::profile::{Function, Profile};
-use crate::text::printable;
+use crate::text::{printable, push_escaped};
 use crate::tree::ROOT_NAME;
 
 /// Room for a name of 4 KiB with every byte escaped.
@@ -38,9 +38,7 @@ pub(super) fn escape(name: &str) -> String {
             _ => character.is_whitespace(),
         };
         if misread {
-            for byte in character.encode_utf8(&mut [0; 4]).bytes() {
-                let _ = write!(escaped, "\\x{byte:02x}");
-            }
+            push_escaped(&mut escaped, character.encode_utf8(&mut [0; 4]).as_bytes());
         } else {
             escaped.push(character);
         }
