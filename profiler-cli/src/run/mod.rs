@@ -25,6 +25,7 @@ use self::session::{Connection, Occasion, Session};
 use crate::output::complain;
 
 #[derive(clap::Args)]
+#[command(override_usage = "ktau run [OPTIONS] -- <COMMAND>...")]
 #[command(after_help = "\
 Examples:
   ktau run -- ./app --its --arguments
