@@ -78,7 +78,7 @@ fn mistakes_in_commands_are_found() {
         ("sudo ktaud -o out -- ./app --its-own  # --and-a-remark", 0),
         ("sudo install ktau ktaud /usr/local/bin", 0),
         ("sudo ktaud --pid $(head -1 file) --prob 'a | b'", 1),
-        ("A=1 mpirun -np 4 target/release/ktau run --trace -- ./app", 1),
+        ("A=1 mpirun -np 4 target/release/ktau run --all -- ./app", 1),
         ("ktau report --to=2 | head -1 && ktau reprot", 2),
     ] {
         assert_eq!(usage.mistakes(line, true).len(), mistakes, "{line}");
