@@ -38,6 +38,7 @@ pub struct Offsets {
     pub task_state: u32,
     pub task_on_cpu: u32,
     pub task_status: u32,
+    pub task_faults_disabled: u32,
     pub task_comm: u32,
     pub task_files: u32,
     pub task_thread_pid: u32,

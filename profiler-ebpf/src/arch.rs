@@ -73,6 +73,11 @@ pub fn in_compat_syscall(task: KernelTask) -> bool {
     task.0.field::<u32>(config!(offsets.task_status)) & TS_COMPAT != 0
 }
 
+#[inline(always)]
+pub fn is_user_address(address: u64) -> bool {
+    address as i64 >= 0
+}
+
 /// x32 calls share the native table.
 #[inline(always)]
 pub fn table_number(number: u32) -> u32 {

@@ -48,7 +48,7 @@ fn a_group_whose_hook_is_missing_is_not_measured_and_the_rest_work() {
     let lab = lab!();
     let cases: [(_, &[_]); 3] = [
         ("netif_receive_skb", &["TCP", "ICMP"]),
-        ("page-faults", &["EXCEPT"]),
+        ("page_fault_kernel", &["EXCEPT"]),
         ("signal_deliver,softirq_exit", &["BH", "SIGNAL"]),
     ];
     for (hooks, groups) in cases {

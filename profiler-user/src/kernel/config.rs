@@ -63,6 +63,7 @@ fn offsets(layouts: &Layouts) -> Result<Offsets> {
         task_state: needed("task_struct.__state")?,
         task_on_cpu: needed("task_struct.on_cpu")?,
         task_status: needed(arch::COMPAT_STATUS_FIELD)?,
+        task_faults_disabled: needed("task_struct.pagefault_disabled")?,
         task_comm: needed("task_struct.comm")?,
         task_files: needed("task_struct.files")?,
         task_thread_pid: needed("task_struct.thread_pid")?,

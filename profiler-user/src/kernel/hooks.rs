@@ -17,8 +17,8 @@ const WITHOUT_HOOKS: &str = "KTAU_WITHOUT_HOOKS";
 const ESSENTIAL: [&str; 6] =
     ["task_newtask", "sched_process_exec", "sched_switch", "sched_wakeup", "sys_enter", "sys_exit"];
 
-const FAULT_EVENTS: [(&str, &str, SoftwareEvent); 3] = [
-    ("page_fault", "page-faults", SoftwareEvent::PageFaults),
+/// The events that end a page fault: the program, the event's name, and the event.
+const FAULT_EVENTS: [(&str, &str, SoftwareEvent); 2] = [
     ("minor_fault", "minor-faults", SoftwareEvent::PageFaultsMin),
     ("major_fault", "major-faults", SoftwareEvent::PageFaultsMaj),
 ];
@@ -172,6 +172,6 @@ impl Attacher<'_> {
             }
         }
         self.coverage.fault_cpus = cpus;
-        Ok(())
+        self.tracepoints(&["page_fault_user", "page_fault_kernel"])
     }
 }
