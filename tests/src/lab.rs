@@ -33,28 +33,40 @@ pub struct Lab {
 
 /// Lasts as long as the lab or any of its runs. With `KTAU_KEEP_LABS` set, that of a failed test
 /// stays for inspection.
-struct Scratch(TempDir);
+struct Scratch {
+    directory: TempDir,
+    is_quiet: bool,
+}
 
 impl Default for Lab {
     fn default() -> Self {
-        let directory = TempDir::with_prefix("ktau-test-").expect("there is a temporary directory");
-        fs::set_permissions(directory.path(), Permissions::from_mode(0o1777)).expect("it is ours");
-        Self { scratch: Arc::new(Scratch(directory)), runs: AtomicU32::new(0) }
+        Self::new(false)
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         if thread::panicking() && env::var_os("KTAU_KEEP_LABS").is_some() {
-            eprintln!("kept {}", self.0.path().display());
-            self.0.disable_cleanup(true);
+            eprintln!("kept {}", self.directory.path().display());
+            self.directory.disable_cleanup(true);
         }
     }
 }
 
 impl Lab {
+    /// For a benchmark, where no test runner hides what each ktaud has said.
+    pub fn quiet() -> Self {
+        Self::new(true)
+    }
+
+    fn new(is_quiet: bool) -> Self {
+        let directory = TempDir::with_prefix("ktau-test-").expect("there is a temporary directory");
+        fs::set_permissions(directory.path(), Permissions::from_mode(0o1777)).expect("it is ours");
+        Self { scratch: Arc::new(Scratch { directory, is_quiet }), runs: AtomicU32::new(0) }
+    }
+
     pub fn directory(&self) -> &Path {
-        self.scratch.0.path()
+        self.scratch.directory.path()
     }
 
     /// A path inside the lab, as text for a command line.
@@ -211,8 +223,10 @@ impl Session {
     #[track_caller]
     pub fn finish(self) -> Run {
         let ktaud = self.process.finish();
-        // Shown only if the test fails.
-        eprintln!("ktaud ended with {}:\n{}", ktaud.status, ktaud.stderr);
+        if !self.scratch.is_quiet {
+            // Shown only if the test fails.
+            eprintln!("ktaud ended with {}:\n{}", ktaud.status, ktaud.stderr);
+        }
         Run {
             report: Report::read(&self.output),
             ktaud,

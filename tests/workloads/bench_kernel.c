@@ -2,11 +2,17 @@
 // link: none
 // What system calls, page faults, context switches and probed calls cost.
 
-#include <semaphore.h>
+#include <sys/socket.h>
 
 #include "bench.h"
 
+#define EVENTS 200
+
+static int stream;
+static char *pages;
+
 OPERATION(null_call, getppid())
+OPERATION(socket_read, char byte; CHECK(read(stream, &byte, 1) < 0))
 OPERATION(yield, sched_yield())
 
 // Saves a register, so that it has an entry and a return of its own, as real functions do.
@@ -17,10 +23,10 @@ static void probed_call_batch(long count) {
     for (long index = 0; index < count; index++) probed();
 }
 
+// Reading maps the zero page. Allocating and clearing memory would add more noise than ktau costs.
 static void fault_batch(long count) {
-    char *pages = fresh_pages(count);
-    touch(pages, count);
-    munmap(pages, count * PAGE);
+    for (long page = 0; page < count; page++) ((volatile char *)pages)[page * PAGE];
+    madvise(pages, count * PAGE, MADV_DONTNEED);
 }
 
 static volatile int finished;
@@ -30,16 +36,21 @@ static void *keep_yielding(void *unused) {
     return unused;
 }
 
-// Two threads on one CPU, so each turn is two yields and two switches.
 static void turn_batch(long count) { yield_batch(count); }
 
-static void all(void) {
+static void on_request(void) {
     pin();
-    TIME_IN_TURN(TIMED(null_call, 1000), TIMED(yield, 500), TIMED(fault, 250));
-    pthread_t other = start_thread(keep_yielding, 0);
-    TIME_IN_TURN(TIMED(turn, 200));
-    finished = 1;
-    join(other);
+    pages = fresh_pages(EVENTS);
+    stream = socket(AF_INET, SOCK_STREAM, 0);
+    for (say("ready"); await_line() >= 0; say("done")) {
+        TIME_IN_TURN(TIMED(null_call, EVENTS), TIMED(socket_read, EVENTS), TIMED(fault, EVENTS),
+                     TIMED(yield, EVENTS));
+        finished = 0;
+        pthread_t other = start_thread(keep_yielding, 0);
+        TIME_IN_TURN(TIMED(turn, EVENTS / 2));
+        finished = 1;
+        join(other);
+    }
 }
 
 static void few_calls(void) { TIME_IN_TURN(TIMED(null_call, 100)); }
@@ -60,4 +71,4 @@ static void hundred_threads(void) {
     await_line();
 }
 
-MAIN(MODE(all), MODE(few_calls), MODE(probes), MODE(hundred_threads))
+MAIN(MODE(on_request), MODE(few_calls), MODE(probes), MODE(hundred_threads))

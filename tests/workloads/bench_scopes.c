@@ -29,12 +29,12 @@ static void paths_batch(long count) {
     trunk();
 }
 
-// Which of two regions comes next changes every time, so the engine's guess is always wrong.
+// Two scopes. Which the second is changes every time, so it is never the expected one.
 OPERATION(unforeseen, static int turn; KTAU_SCOPE("chooser"); if (turn ^= 1) { KTAU_SCOPE("odd"); } else { KTAU_SCOPE("even"); })
 
 static void plain(void) {
     TIME_IN_TURN(TIMED(empty, CALLS), TIMED(cycles, CALLS), TIMED(scope, CALLS), TIMED(named, CALLS),
-                 TIMED(paths, 11110), TIMED(unforeseen, CALLS / 2), TIMED(rusage, CALLS / 100));
+                 TIMED(paths, 11110), TIMED(unforeseen, CALLS), TIMED(rusage, CALLS / 100));
 }
 
 static volatile int finished;

@@ -10,7 +10,7 @@ const RUN_QUEUE_TOLERANCE: f64 = 0.05;
 const LEAST_KERNEL_SHARE: f64 = 0.9;
 
 fn main() -> ExitCode {
-    let run = Lab::default().launch(&workload("accuracy", &["all"]));
+    let run = Lab::quiet().launch(&workload("accuracy", &["all"]));
     let mut good = true;
     println!(
         "{:<16}{:<11}{:>10}{:>12}{:>12}{:>10}",

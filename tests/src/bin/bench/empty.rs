@@ -1,6 +1,6 @@
 //! Programs that do nothing, on the hooks that ktau uses: the floor of any eBPF profiler.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -14,26 +14,20 @@ const TYPE_RAW_TRACEPOINT: u64 = 17;
 const ATTACH_PERF_EVENT: u64 = 41;
 const ATTACH_UPROBE_MULTI: u64 = 48;
 const PERF_TYPE_SOFTWARE: u64 = 1;
-/// `page-faults`, `minor-faults` and `major-faults`
-const FAULT_EVENTS: [u64; 3] = [2, 5, 6];
+/// `minor-faults` and `major-faults`
+const FAULT_EVENTS: [u64; 2] = [5, 6];
 
-const TRACEPOINTS: [&CStr; 10] = [
-    c"sys_enter",
-    c"sys_exit",
-    c"sched_switch",
-    c"sched_wakeup",
-    c"irq_handler_entry",
-    c"irq_handler_exit",
-    c"local_timer_entry",
-    c"local_timer_exit",
-    c"softirq_entry",
-    c"softirq_exit",
-];
+/// Those of ktau's that fire often.
+const TRACEPOINTS: &str = "sys_enter sys_exit sched_switch sched_wakeup page_fault_user \
+    page_fault_kernel irq_handler_entry irq_handler_exit softirq_entry softirq_exit \
+    netif_receive_skb napi_poll local_timer_entry local_timer_exit reschedule_entry \
+    reschedule_exit call_function_single_entry call_function_single_exit";
 
 /// They stay attached until the result is dropped.
 pub fn attach_everywhere() -> Vec<OwnedFd> {
     let mut links = Vec::new();
-    for name in TRACEPOINTS {
+    for name in TRACEPOINTS.split(' ') {
+        let name = CString::new(name).expect("a name has no NUL");
         let program = load(TYPE_RAW_TRACEPOINT, 0);
         links.push(bpf(RAW_TRACEPOINT_OPEN, &[name.as_ptr() as u64, program.as_raw_fd() as u64]));
     }

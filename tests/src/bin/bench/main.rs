@@ -2,23 +2,22 @@
 //!
 //! A ratio is always of two figures of one round.
 
+mod conditions;
+mod daemon;
 mod empty;
+mod figures;
 mod kernel;
+mod probes;
 mod programs;
 mod scopes;
 mod table;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
-use std::process::Command;
 
 use clap::{Parser, ValueEnum};
-use ktau_tests::{Lab, Process};
+use ktau_tests::Lab;
 
 use crate::table::Table;
-
-/// How often each figure is taken in a round.
-const RUNS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
@@ -34,53 +33,11 @@ enum Part {
 struct Options {
     /// Measure these parts alone
     parts: Vec<Part>,
-    #[arg(long, default_value_t = 5)]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// Also measure the TAU installation whose `include` and `x86_64/lib` are in this folder
     #[arg(long, value_name = "DIR")]
     tau: Option<PathBuf>,
-}
-
-/// The `name value` lines that a workload printed.
-pub struct Figures(HashMap<String, f64>);
-
-impl Figures {
-    pub fn parse(output: &str) -> Self {
-        let figure = |line: &str| {
-            line.split_once(' ')
-                .and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)))
-        };
-        Self(output.lines().filter_map(figure).collect())
-    }
-
-    /// The lowest of each figure in a few runs. Other guests of a virtual machine's host slow
-    /// whole runs down, and never speed one up.
-    pub fn best(mut run: impl FnMut() -> Self) -> Self {
-        (1..RUNS).fold(run(), |best, _| best.lowest(run()))
-    }
-
-    pub fn lowest(mut self, other: Self) -> Self {
-        for (name, value) in other.0 {
-            self.0.entry(name).and_modify(|known| *known = known.min(value));
-        }
-        self
-    }
-
-    pub fn once(command: &Command) -> Self {
-        Self::parse(&Process::run(command).success().stdout)
-    }
-
-    pub fn of(command: &Command) -> Self {
-        Self::best(|| Self::once(command))
-    }
-}
-
-impl std::ops::Index<&str> for Figures {
-    type Output = f64;
-
-    fn index(&self, name: &str) -> &f64 {
-        self.0.get(name).unwrap_or_else(|| panic!("the workload printed no {name}"))
-    }
 }
 
 fn main() {
@@ -89,7 +46,7 @@ fn main() {
     let mut table = Table::default();
     for round in 1..=options.rounds {
         eprintln!("round {round} of {}", options.rounds);
-        let lab = Lab::default();
+        let lab = Lab::quiet();
         if wanted(Part::Scopes) {
             scopes::measure(&lab, &mut table, options.tau.as_deref());
         }
@@ -97,13 +54,13 @@ fn main() {
             kernel::measure(&lab, &mut table);
         }
         if wanted(Part::Probes) {
-            kernel::measure_probes(&lab, &mut table);
+            probes::measure(&lab, &mut table);
         }
         if wanted(Part::Programs) {
             programs::measure(&lab, &mut table);
         }
         if wanted(Part::Daemon) {
-            programs::measure_daemon(&lab, &mut table);
+            daemon::measure(&lab, &mut table);
         }
     }
     print!("{table}");

@@ -1,140 +1,87 @@
-//! Whole programs, and the daemon itself.
+//! Whole programs. Each does a short job many times, so that some fall in a quiet moment.
 
-use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use ktau_tests::{Lab, Process, Redis, built, shell, workload};
+use ktau_tests::{Lab, Process, Redis, Report, shell, wrapped};
 
-use crate::RUNS;
-use crate::kernel::{bpftrace, under_bpftrace};
+use crate::conditions::Condition::{Bare, EmptyPrograms, Scripted, Traced};
+use crate::conditions::Trial;
+use crate::figures::Figures;
 use crate::table::Table;
 
 const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads");
-
-fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
-/// `work` makes the process with `pid` do its job once.
-fn compare(
-    lab: &Lab,
-    table: &mut Table,
-    (name, goal): (&str, f64),
-    pid: u32,
-    mut work: impl FnMut(),
-) {
-    let mut best = || (0..RUNS).map(|_| seconds(&mut work)).fold(f64::MAX, f64::min);
-    let before = best();
-    let session = lab.ktaud(&[]).attach(&[pid]);
-    let profiled = best();
-    let report = session.detach().report;
-    assert!(report.sum(|thread| thread.total.group("SYSCALL").calls) > 0, "the work is recorded");
-    let scripted = under_bpftrace(pid, &mut best);
-    let bare = before.min(best());
-    let slowdown = |seconds: f64| 100.0 * (seconds / bare - 1.0);
-    table.goal(&format!("Slowdown of {name}, in %"), slowdown(profiled), goal);
-    table.note(&format!("Slowdown of {name} by the bpftrace script, in %"), slowdown(scripted));
-}
-
-/// A shell that runs `job` for each request.
-fn repeating(lab: &Lab, job: &str) -> Process {
-    let script = format!(
-        "echo ready; while read line; do {job} </dev/null >/dev/null || exit; echo done; done"
-    );
-    Process::serving(shell(&script).current_dir(lab.directory()))
-}
+const TURNS: usize = 10;
+/// Of each of two commands, in one job.
+const REQUESTS: u64 = 2500;
 
 pub fn measure(lab: &Lab, table: &mut Table) {
+    redis(lab, table);
+    compile(lab, table);
+    solver(lab, table);
+}
+
+fn compare(
+    table: &mut Table,
+    (name, goal): (&str, f64),
+    trial: Trial,
+    mut job: impl FnMut() -> Figures,
+) {
+    let [bare, again, floor, traced, scripted] =
+        trial.run([Bare, Bare, EmptyPrograms, Traced, Scripted], || Figures::best(&mut job));
+    let slowdown = |figures: &Figures| 100.0 * (figures["seconds"] / bare["seconds"] - 1.0);
+    table.goal(&format!("{name}: slowdown, in %"), slowdown(&traced), goal);
+    table.note(&format!("{name}: by empty programs, in %"), slowdown(&floor));
+    table.note(&format!("{name}: by the bpftrace script, in %"), slowdown(&scripted));
+    table.note(&format!("{name}: by nothing, which shows the noise, in %"), slowdown(&again));
+    let ratio = slowdown(&traced) / slowdown(&scripted);
+    table.goal(&format!("{name}: slowdown / the bpftrace script's"), ratio.abs(), 0.5);
+}
+
+fn redis(lab: &Lab, table: &mut Table) {
     let redis = Redis::start(lab);
-    let load = || drop(redis.client("redis-benchmark", &["-q", "-t", "set,get", "-n", "25000"]));
-    compare(lab, table, ("Redis under its benchmark", 5.0), redis.server.pid(), load);
-    drop(redis);
-
-    let headers = format!("{WORKLOADS}/../../profiler-client/include");
-    let mut builder = repeating(
-        lab,
-        &format!("cc -O2 -D_GNU_SOURCE -I '{headers}' -c '{WORKLOADS}/bench_scopes.c'"),
-    );
-    compare(lab, table, ("a compile", 2.0), builder.pid(), || builder.request(1));
-
-    let source = format!("{WORKLOADS}/mpi/bench_solver.c");
-    Process::run(Command::new("mpicc").args(["-O2", &source, "-o", &lab.path("solver")])).success();
-    let mut launcher = repeating(
-        lab,
-        "mpirun --allow-run-as-root --oversubscribe -np 2 --mca btl self,vader --mca oob_tcp_if_include lo ./solver",
-    );
-    compare(lab, table, ("an MPI solver", 1.0), launcher.pid(), || launcher.request(1));
-}
-
-pub fn measure_daemon(lab: &Lab, table: &mut Table) {
-    let mut ktaud = Command::new(built("ktaud"));
-    let ours =
-        seconds(|| Process::run(ktaud.args(["-o", &lab.path("true"), "--", "true"])).success());
-    let theirs = seconds(|| Process::run(&bpftrace("cpid", &["-c", "/bin/true"])).success());
-    table.goal("`ktaud -- true`, in seconds", ours, 0.5);
-    table.goal("`ktaud -- true` / bpftrace's start to exit", ours / theirs, 0.5);
-
-    let target = Process::serving(&workload("bench_kernel", &["hundred_threads"]));
-    let session = lab.ktaud(&[]).attach(&[target.pid()]);
-    let pid = session.process.pid();
-    // Long enough for one periodic snapshot.
-    let (before_ns, window) = (cpu_ns(pid), Duration::from_millis(10_500));
-    std::thread::sleep(window);
-    table.goal(
-        "ktaud at 100 threads, in % of a core",
-        100.0 * (cpu_ns(pid) - before_ns) / window.as_nanos() as f64,
-        1.0,
-    );
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("ktaud is running");
-    let (resident, maps) = (field(&status, "VmRSS:") * 1024.0, map_bytes(pid));
-    let own = field(&status, "RssAnon:") * 1024.0;
-    table.goal("ktaud at 100 threads, resident, in MB", resident / 1e6, 50.0);
-    table.goal("The same as its own memory plus all eBPF maps", (own + maps) / 1e6, 50.0);
-    assert_eq!(session.detach().report.threads.len(), 100, "every thread is recorded");
-}
-
-fn field(text: &str, name: &str) -> f64 {
-    let value = text
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
-    value.unwrap_or(0.0)
-}
-
-fn files(folder: &str, name: &str) -> Vec<String> {
-    let entries = fs::read_dir(folder).expect("ktaud is running").flatten();
-    entries
-        .filter_map(|entry| fs::read_to_string(format!("{}{name}", entry.path().display())).ok())
-        .collect()
-}
-
-fn cpu_ns(pid: u32) -> f64 {
-    files(&format!("/proc/{pid}/task"), "/schedstat").iter().map(|line| field(line, "")).sum()
-}
-
-/// Of the maps that its programs use, and of the arrays that it holds.
-fn map_bytes(pid: u32) -> f64 {
-    let infos = files(&format!("/proc/{pid}/fdinfo"), "");
-    let json = |arguments: &[&str]| -> serde_json::Value {
-        serde_json::from_str(
-            &Process::run(Command::new("bpftool").arg("-j").args(arguments)).success().stdout,
-        )
-        .expect("bpftool prints JSON")
+    // Left to themselves, the two share a CPU in some runs and not in others.
+    let cpus = rustix::thread::sched_getaffinity(None).expect("a process may ask this");
+    let mut cpus = (0..rustix::thread::CpuSet::MAX_CPU).filter(|&cpu| cpus.is_set(cpu));
+    let first = cpus.next().expect("there is a CPU");
+    let [server, client] = [first, cpus.next().unwrap_or(first)].map(|cpu| cpu.to_string());
+    let pid = redis.server.pid();
+    Process::run(Command::new("taskset").args(["-cp", &server, &pid.to_string()])).success();
+    let options = ["-q", "-t", "set,get", "-n", &REQUESTS.to_string()];
+    let load =
+        wrapped(&["taskset", "-c", &client], &redis.client_command("redis-benchmark", &options));
+    let check = |report: &Report| {
+        let replies = report.sum(|thread| thread.total.routine("TCP", "tcp:write").calls);
+        assert!(replies >= Figures::RUNS as u64 * 2 * REQUESTS, "every reply is recorded");
     };
-    let held = |name: &str, entry: &serde_json::Value| {
-        infos.iter().any(|info| Some(field(info, name)) == entry["id"].as_f64())
+    let trial = Trial { lab, pids: &[pid], turns: TURNS, check: &check };
+    compare(table, ("Redis", 5.0), trial, || Figures::timed(|| Process::run(&load).success()));
+}
+
+fn compile(lab: &Lab, table: &mut Table) {
+    let compile = format!("cc -O2 -D_GNU_SOURCE -c '{WORKLOADS}/bench_kernel.c'");
+    let script =
+        format!("echo ready; while read line; do {compile} </dev/null || exit; echo done; done");
+    let mut builder = Process::serving(shell(&script).current_dir(lab.directory()));
+    let check = |report: &Report| {
+        let compilers = report.threads.iter().filter(|thread| thread.name == "cc1");
+        assert_eq!(compilers.count(), Figures::RUNS, "every compiler is recorded");
     };
-    let (programs, maps) = (json(&["prog"]), json(&["map"]));
-    let programs =
-        programs.as_array().into_iter().flatten().filter(|program| held("prog_id:", program));
-    let used: Vec<_> =
-        programs.flat_map(|program| program["map_ids"].as_array().into_iter().flatten()).collect();
-    let maps = maps
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|map| held("map_id:", map) || used.contains(&&map["id"]));
-    maps.filter_map(|map| map["bytes_memlock"].as_f64()).sum()
+    let trial = Trial { lab, pids: &[builder.pid()], turns: TURNS, check: &check };
+    compare(table, ("A compile", 2.0), trial, || Figures::timed(|| builder.request(1)));
+}
+
+fn solver(lab: &Lab, table: &mut Table) {
+    let (source, solver) = (format!("{WORKLOADS}/mpi/bench_solver.c"), lab.path("solver"));
+    Process::run(Command::new("mpicc").args(["-O2", &source, "-o", &solver])).success();
+    let options = "--allow-run-as-root --oversubscribe -np 2 --mca btl self,vader --mca oob_tcp_if_include lo";
+    let mut launcher =
+        Process::serving(Command::new("mpirun").args(options.split(' ')).arg(solver));
+    let ranks = launcher.children();
+    let check = |report: &Report| {
+        for &rank in &ranks {
+            assert!(report.thread(rank).total.group("IRQ").calls > 0, "every rank is recorded");
+        }
+    };
+    let trial = Trial { lab, pids: &ranks, turns: TURNS, check: &check };
+    compare(table, ("An MPI solver", 1.0), trial, || Figures::request(&mut launcher));
 }

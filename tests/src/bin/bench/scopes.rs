@@ -5,7 +5,7 @@ use std::process::Command;
 
 use ktau_tests::{Lab, Process, built, workload, wrapped};
 
-use crate::Figures;
+use crate::figures::Figures;
 use crate::table::Table;
 
 /// The workloads' batches times their calls.
@@ -27,7 +27,7 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     table.note("Two cycle-counter reads, the floor, in ns", figures["cycles"]);
     table.note("A scope in Rust, attached, in ns", scope_ns);
     table.goal("A scope in Rust / floor", in_floors(&figures, "scope"), 1.5);
-    if let Some(tracy_ns) = figures.0.get("tracy") {
+    if let Some(tracy_ns) = figures.get("tracy") {
         table.note("A scope in Rust / Tracy's", scope_ns / tracy_ns);
     }
 
@@ -43,6 +43,10 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     );
 
     table.goal("A scope among 10,000 call paths / on one", plain["paths"] / plain["scope"], 1.3);
+    table.note(
+        "A scope that is not the expected one / one that is",
+        plain["unforeseen"] / plain["scope"] - 1.0,
+    );
     let threads = attached(&[], &workload("bench_scopes", &["threads"]));
     table.goal(
         "A scope on two threads / on one, each in floors",

@@ -21,7 +21,7 @@ impl Table {
         self.add(name, value, None);
     }
 
-    fn add(&mut self, name: &str, value: f64, goal: Option<f64>) {
+    pub fn add(&mut self, name: &str, value: f64, goal: Option<f64>) {
         match self.0.iter_mut().find(|row| row.name == name) {
             Some(row) => row.values.push(value),
             None => self.0.push(Row { name: name.to_owned(), goal, values: vec![value] }),
