@@ -2,9 +2,9 @@
 
 use ktau_core::profile::Function;
 use ktau_core::text::printable;
+use ktau_symbols::near;
 
 use crate::names::function_label;
-use crate::near;
 use crate::totals::Totals;
 
 pub(crate) const HOW_TO_RECORD: &str = "mark functions in the source, choose them with \

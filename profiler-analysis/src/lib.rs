@@ -14,7 +14,6 @@ pub mod find;
 pub mod html;
 pub mod load;
 pub mod names;
-mod near;
 pub mod parts;
 pub mod ranks;
 pub mod sink;

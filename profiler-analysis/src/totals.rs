@@ -16,8 +16,7 @@ use crate::load::{self, Source};
 use crate::names::{row_label, thread_label};
 
 /// The slowest calls of a function that are kept over all threads, unless one thread kept more.
-/// It is also the most that `--slowest` takes.
-pub(crate) const KEPT_CALLS: usize = 1000;
+pub(crate) const KEPT_CALLS: usize = ktau_core::tree::MOST_SLOWEST as usize;
 
 #[derive(Clone, Debug, Default)]
 pub struct Totals {

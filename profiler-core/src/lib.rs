@@ -18,6 +18,7 @@ pub mod output;
 pub mod profile;
 pub mod record;
 pub mod roster;
+pub mod routine;
 pub mod sketch;
 pub mod summary;
 pub mod tau;

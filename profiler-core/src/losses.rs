@@ -10,6 +10,15 @@ use crate::text::printable;
 use crate::trace::EVENTS_DROPPED;
 use crate::units::count;
 
+/// The losses that only ktaud finds.
+pub const PROGRAM_RUNS_MISSED: &str = "program_runs_missed";
+pub const CPUS_WITHOUT_FAULT_HOOKS: &str = "cpus_without_fault_hooks";
+pub const NOTICES_LOST: &str = "notices_lost";
+pub const THREADS_NOT_FOLLOWED: &str = "threads_not_followed";
+pub const WARNINGS_DROPPED: &str = "warnings_dropped";
+pub const PROBE_EXITS_UNPAIRED: &str = "probe_exits_unpaired";
+pub const PROBES_PLACED_LATE: &str = "probes_placed_late";
+
 /// The losses that only the reading of a trace finds.
 pub const TIMESTAMPS_REPEATED: &str = "trace_timestamps_repeated";
 pub const TIMESTAMPS_OUT_OF_ORDER: &str = "trace_timestamps_out_of_order";
@@ -50,6 +59,13 @@ pub fn explained_lines(profile: &Profile) -> impl Iterator<Item = String> {
     })
 }
 
+/// Every kind of loss or repair that this version knows.
+pub fn kinds() -> impl Iterator<Item = &'static str> {
+    (Repair::ALL.map(|(_, name)| name).into_iter())
+        .chain(Loss::ALL.map(|(_, name)| name))
+        .chain(OTHERS.iter().map(|other| other.0))
+}
+
 pub fn bearing(kind: &str) -> Bearing {
     meaning(kind).0
 }
@@ -60,7 +76,7 @@ fn meaning(kind: &str) -> Meaning {
     match (repair, loss) {
         (Some((repair, _)), _) => of_kernel(repair),
         (_, Some((loss, _))) => of_engine(loss),
-        _ => of_collector(kind).or_else(|| of_trace(kind)).unwrap_or((
+        _ => of_others(kind).unwrap_or((
             Bearing::Everything,
             "This version of ktau does not know that loss, so any figure may be off. \
              Report with the version that made the profile.",
@@ -167,94 +183,110 @@ fn of_engine(loss: Loss) -> Meaning {
     }
 }
 
-fn of_collector(kind: &str) -> Option<Meaning> {
-    Some(match kind {
-        "program_runs_missed" => (
-            OF_THE_KERNEL,
-            "The kernel skipped one of ktaud's hooks, for any task on the machine, so a kernel \
-             event may be missing. A few among many do no harm.",
-        ),
-        "cpus_without_fault_hooks" => (
-            OF_FAULTS,
-            "A CPU came online during the run, and its page faults count as user time. Start \
-             ktaud again with all CPUs online.",
-        ),
-        "notices_lost" => (
-            Bearing::Everything,
-            "ktaud fell behind the starts and ends of threads, so some may be missing or \
-             misnamed. Run again, and leave ktaud a free CPU.",
-        ),
-        "threads_not_followed" => (
-            Bearing::Everything,
-            "There were more threads than ktaud could follow, and these are in no figure. \
-             Profile fewer processes at once.",
-        ),
-        THREADS_NOT_RECORDED => (
-            Bearing::Everything,
-            "These threads could not record regions, so the functions lack their calls. The \
-             warnings say why.",
-        ),
-        THREADS_FOLDED => (
-            Bearing::Everything,
-            "Too many threads ended to keep each apart, and these share the row [other threads]. \
-             Sums over all threads are right; profile a shorter stretch to see each.",
-        ),
-        Harvest::DAMAGED => (
-            Bearing::Everything,
-            "A thread's call tree made no sense, and functions are missing from it. Look for a \
-             stray write to memory in the program.",
-        ),
-        "warnings_dropped" => (
-            Bearing::Nothing,
-            "There were too many warnings to keep, which changes no figure. Mend the first ones \
-             to see the rest.",
-        ),
-        "probe_exits_unpaired" => (
-            Bearing::Everything,
-            "A probed function returned that was not seen to begin, and that call is not counted. \
-             That is normal for calls open at the attach, and for fibers that change threads.",
-        ),
-        "probes_placed_late" => (
-            Bearing::Everything,
-            "A library ran before its probes were in place, so its first calls may be missing. \
-             Give its whole path, as in --probe /opt/app/plugin.so:run.",
-        ),
-        _ => return None,
-    })
+fn of_others(kind: &str) -> Option<Meaning> {
+    OTHERS.iter().find(|other| other.0 == kind).map(|&(_, bearing, text)| (bearing, text))
 }
 
-fn of_trace(kind: &str) -> Option<Meaning> {
-    let text = match kind {
-        TIMESTAMPS_REPEATED => {
-            return Some((
-                Bearing::Nothing,
-                "Two events of the trace have the same time, which changes no figure.",
-            ));
-        }
-        EVENTS_DROPPED => {
-            "The trace reached its limit or ktaud fell behind, so a replay lacks these events. \
-             The live profile is whole; raise --trace-limit, or trace less."
-        }
-        TIMESTAMPS_OUT_OF_ORDER => {
-            "Time went back in the trace, and the event was moved to the one before it, so calls \
-             around it are inexact. The warnings say where."
-        }
-        EXITS_MISMATCHED => {
-            "An exit in the trace was not of the innermost call, so calls around it are inexact. \
-             The warnings say where."
-        }
-        EXITS_WITHOUT_ENTRY => {
-            "An exit in the trace had no entry, so that call is not counted. The warnings say where."
-        }
-        RECORDS_DAMAGED => {
-            "Corrupt records of the trace were skipped, so calls or kernel time are missing. Copy \
-             the trace again."
-        }
-        TRACES_CUT => {
-            "The trace ends early, as after a kill or a full disk, and the figures end there too. \
-             Copy or record it again for the rest."
-        }
-        _ => return None,
-    };
-    Some((Bearing::Replayed, text))
-}
+/// The losses of the collector, and then those of traces.
+const OTHERS: &[(&str, Bearing, &str)] = &[
+    (
+        PROGRAM_RUNS_MISSED,
+        OF_THE_KERNEL,
+        "The kernel skipped one of ktaud's hooks, for any task on the machine, so a kernel \
+         event may be missing. A few among many do no harm.",
+    ),
+    (
+        CPUS_WITHOUT_FAULT_HOOKS,
+        OF_FAULTS,
+        "A CPU came online during the run, and its page faults count as user time. Start \
+         ktaud again with all CPUs online.",
+    ),
+    (
+        NOTICES_LOST,
+        Bearing::Everything,
+        "ktaud fell behind the starts and ends of threads, so some may be missing or \
+         misnamed. Run again, and leave ktaud a free CPU.",
+    ),
+    (
+        THREADS_NOT_FOLLOWED,
+        Bearing::Everything,
+        "There were more threads than ktaud could follow, and these are in no figure. \
+         Profile fewer processes at once.",
+    ),
+    (
+        THREADS_NOT_RECORDED,
+        Bearing::Everything,
+        "These threads could not record regions, so the functions lack their calls. The \
+         warnings say why.",
+    ),
+    (
+        THREADS_FOLDED,
+        Bearing::Everything,
+        "Too many threads ended to keep each apart, and these share the row [other threads]. \
+         Sums over all threads are right; profile a shorter stretch to see each.",
+    ),
+    (
+        Harvest::DAMAGED,
+        Bearing::Everything,
+        "A thread's call tree made no sense, and functions are missing from it. Look for a \
+         stray write to memory in the program.",
+    ),
+    (
+        WARNINGS_DROPPED,
+        Bearing::Nothing,
+        "There were too many warnings to keep, which changes no figure. Mend the first ones \
+         to see the rest.",
+    ),
+    (
+        PROBE_EXITS_UNPAIRED,
+        Bearing::Everything,
+        "A probed function returned that was not seen to begin, and that call is not counted. \
+         That is normal for calls open at the attach, and for fibers that change threads.",
+    ),
+    (
+        PROBES_PLACED_LATE,
+        Bearing::Everything,
+        "A library ran before its probes were in place, so its first calls may be missing. \
+         Give its whole path, as in --probe /opt/app/plugin.so:run.",
+    ),
+    (
+        TIMESTAMPS_REPEATED,
+        Bearing::Nothing,
+        "Two events of the trace have the same time, which changes no figure.",
+    ),
+    (
+        EVENTS_DROPPED,
+        Bearing::Replayed,
+        "The trace reached its limit or ktaud fell behind, so a replay lacks these events. \
+         The live profile is whole; raise --trace-limit, or trace less.",
+    ),
+    (
+        TIMESTAMPS_OUT_OF_ORDER,
+        Bearing::Replayed,
+        "Time went back in the trace, and the event was moved to the one before it, so calls \
+         around it are inexact. The warnings say where.",
+    ),
+    (
+        EXITS_MISMATCHED,
+        Bearing::Replayed,
+        "An exit in the trace was not of the innermost call, so calls around it are inexact. \
+         The warnings say where.",
+    ),
+    (
+        EXITS_WITHOUT_ENTRY,
+        Bearing::Replayed,
+        "An exit in the trace had no entry, so that call is not counted. The warnings say where.",
+    ),
+    (
+        RECORDS_DAMAGED,
+        Bearing::Replayed,
+        "Corrupt records of the trace were skipped, so calls or kernel time are missing. Copy \
+         the trace again.",
+    ),
+    (
+        TRACES_CUT,
+        Bearing::Replayed,
+        "The trace ends early, as after a kill or a full disk, and the figures end there too. \
+         Copy or record it again for the rest.",
+    ),
+];

@@ -7,6 +7,9 @@ use std::collections::HashMap;
 use crate::cost::Cost;
 use crate::histogram::Histogram;
 
+/// The most calls of a function that `--slowest` keeps.
+pub const MOST_SLOWEST: u32 = 1000;
+
 /// The name of every tree's root, which stands for the thread outside all functions.
 pub const ROOT_NAME: &str = ".TAU application";
 /// The name of the row that takes the calls for which there was no room.

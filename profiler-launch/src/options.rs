@@ -7,11 +7,11 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use ktau_common::task::option;
 use ktau_core::tau::Layout;
+use ktau_core::tree::MOST_SLOWEST;
 use ktau_core::{job, text, units};
 
 /// Their ranks may be too short-lived to have their environment read at leisure.
 const MPI_LAUNCHERS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "srun"];
-pub(crate) const MOST_SLOWEST: u32 = 1000;
 
 #[derive(Args)]
 pub struct RunOptions {

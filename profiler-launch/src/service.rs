@@ -24,10 +24,11 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Result, bail, ensure};
 use ktau_common::task::{MAX_COUNTERS, option};
 use ktau_core::profile::Profile;
+use ktau_core::tree::MOST_SLOWEST;
 use ktau_core::{record, text};
 
 use crate::observe;
-use crate::options::{MOST_SLOWEST, OnFork};
+use crate::options::OnFork;
 
 pub const VERSION: u32 = 2;
 pub const DEFAULT_SOCKET: &str = "/run/ktau/ktaud.sock";

@@ -14,6 +14,7 @@
 //! | static probes (USDT) | [`ElfFile::static_probe`]`("[provider:]name")`, whose `sites` have `offset` and `semaphore_offset` |
 //! | a note, and its place in a process | [`find_note`]`(&file, owner, type)`, [`ElfFile::process_address`]`(address, &mapped.mappings)` |
 //! | names for compiler hooks | [`NameCache::name`]`(path, build_id, address)` |
+//! | what a mistyped name was meant to be | [`near::suggestion`]`(typed, names)` |
 //!
 //! An *address* is a virtual address as the file states it, and an *offset* is a place in the file.
 //!
@@ -81,6 +82,7 @@ mod elf;
 mod error;
 mod launch;
 mod names;
+pub mod near;
 mod notes;
 mod pattern;
 mod plan;

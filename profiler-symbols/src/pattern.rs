@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::Error;
+use crate::{Error, near};
 
 const MOST_SUGGESTIONS: usize = 5;
 
@@ -114,19 +114,15 @@ impl fmt::Display for Pattern {
 /// The few names that `wanted` is most likely a slip for: a typing error, the wrong case, a
 /// missing namespace, or a piece of the name.
 pub(crate) fn near_names<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let simplify = |name: &str| name.split('(').next().unwrap_or(name).to_lowercase();
-    let wanted = simplify(wanted).replace(['*', '?'], "");
-    let allowed = wanted.len().div_ceil(4);
-    let distance = |name: &str| {
-        let name = simplify(name);
-        let unqualified = name.rsplit("::").next().unwrap_or(&name);
-        [&name, unqualified]
+    let bare = |name| str::split(name, '(').next().unwrap_or(name);
+    let wanted = bare(wanted).replace(['*', '?'], "");
+    let distance = |name| {
+        let name = bare(name);
+        let unqualified = name.rsplit("::").next().unwrap_or(name);
+        [name, unqualified]
             .into_iter()
-            .filter(|spelling| spelling.len().abs_diff(wanted.len()) <= allowed)
-            .map(|spelling| strsim::osa_distance(spelling, &wanted))
-            .filter(|&edits| edits <= allowed)
+            .filter_map(|spelling| near::distance(&wanted, spelling))
             .min()
-            .or_else(|| (wanted.len() > 2 && name.contains(&wanted)).then_some(allowed + 1))
     };
     let mut near: Vec<_> =
         names.filter_map(|name| Some((distance(name)?, name.len(), name))).collect();

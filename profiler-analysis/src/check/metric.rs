@@ -6,9 +6,9 @@ use ktau_core::cost::{Amount, Cost};
 use ktau_core::profile::Profile;
 use ktau_core::text::printable;
 use ktau_core::{Group, units};
+use ktau_symbols::near;
 
 use super::routine;
-use crate::near;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Metric {

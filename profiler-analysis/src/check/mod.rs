@@ -13,10 +13,10 @@ use ktau_core::histogram::Histogram;
 use ktau_core::losses::{Bearing, bearing};
 use ktau_core::profile::Profile;
 use ktau_core::text::printable;
+use ktau_symbols::near;
 
 pub use self::budget::{Budget, BudgetError, Limit, parse_budgets};
 pub use self::metric::Metric;
-use crate::near;
 use crate::sink::breakdown;
 use crate::totals::Totals;
 use crate::trace::replay::is_replayed;

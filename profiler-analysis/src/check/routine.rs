@@ -2,16 +2,9 @@
 
 use ktau_core::event::EventTable;
 use ktau_core::text::printable;
-use ktau_core::{Group, Kind};
+use ktau_core::{Group, Kind, routine};
+use ktau_symbols::near;
 use syscalls::{x86, x86_64};
-
-use crate::near;
-
-const SOFTIRQS: &str = "HI TIMER NET_TX NET_RX BLOCK IRQ_POLL TASKLET SCHED HRTIMER RCU";
-/// SIGKILL is never counted.
-const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE USR1 SEGV USR2 PIPE ALRM TERM STKFLT \
-    CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
-const REAL_TIME_SIGNALS: std::ops::RangeInclusive<u32> = 32..=64;
 
 /// Refuses a name that no profile could hold.
 pub fn check_name(group: Group, name: &str) -> Result<(), String> {
@@ -76,17 +69,14 @@ fn names(group: Group) -> Vec<String> {
             .map(|call| call.name())
             .chain(x86::Sysno::iter().map(|call| call.name()))
     };
-    let on_sockets = |prefix| prefixed(prefix, &mut syscalls().chain(["receive"]));
-    let listed = |prefix, names: &str| prefixed(prefix, &mut names.split(' '));
+    let on_sockets = |prefix| prefixed(prefix, &mut syscalls().chain([routine::RECEIVE]));
+    let listed = |names: &[&str]| prefixed("", &mut names.iter().copied());
     match group {
         Group::Syscall => prefixed("", &mut syscalls()),
-        Group::Bh => listed("", SOFTIRQS),
-        Group::Sched => listed("", "blocked runqueue preempted"),
-        Group::Except => listed("", "minor_fault major_fault"),
-        Group::Signal => {
-            let numbered = REAL_TIME_SIGNALS.map(|number| format!("SIG{number}"));
-            listed("SIG", SIGNALS).into_iter().chain(numbered).collect()
-        }
+        Group::Bh => listed(&routine::SOFTIRQS),
+        Group::Sched => listed(&[routine::BLOCKED, routine::RUN_QUEUE, routine::PREEMPTED]),
+        Group::Except => listed(&[routine::MINOR_FAULT, routine::MAJOR_FAULT]),
+        Group::Signal => routine::counted_signals().collect(),
         Group::Socket => on_sockets("socket:"),
         Group::Tcp => on_sockets("tcp:"),
         Group::Icmp => on_sockets("icmp:"),

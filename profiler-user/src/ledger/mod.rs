@@ -22,6 +22,7 @@ use ktau_common::task::Handle;
 use ktau_core::Key;
 use ktau_core::engine::{Harvest, Loss};
 use ktau_core::event::Cause;
+use ktau_core::losses::{PROBES_PLACED_LATE, WARNINGS_DROPPED};
 use ktau_core::profile::{Profile, Run, Thread};
 pub use ktau_core::roster::THREADS_NOT_RECORDED;
 use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
@@ -30,11 +31,9 @@ use self::account::Account;
 use self::allowance::Charge;
 use self::names::Names;
 use self::probed::Probed;
-use crate::probes::PLACED_LATE;
 use crate::probes::catalog::SharedCatalog;
 
 const MAX_WARNINGS: usize = 1000;
-const WARNINGS_DROPPED: &str = "warnings_dropped";
 
 /// The part of a thread's life that it spent in one slot.
 #[derive(Clone, Default)]
@@ -181,7 +180,7 @@ impl Ledger {
     /// `includes` says that a child process starts with all that its parent had.
     pub fn expect_probes(&mut self, catalog: SharedCatalog, includes: bool) {
         self.probed = Some(Probed::new(catalog, self.run.slowest, includes));
-        roster::add_counts(&mut self.findings.losses, [(PLACED_LATE, 0)]);
+        roster::add_counts(&mut self.findings.losses, [(PROBES_PLACED_LATE, 0)]);
     }
 
     /// For a session that shares the kernel's counters with others: in each place, the name of its

@@ -6,7 +6,7 @@ use ktau_common::key::culprit;
 use ktau_common::task::KERNEL_WORK;
 use ktau_core::event::{Cause, Event, EventId, EventTable};
 use ktau_core::profile::Thread;
-use ktau_core::{Class, Group, GroupSet, Key, Kind, text};
+use ktau_core::{Class, Group, GroupSet, Key, Kind, routine, text};
 
 use crate::kernel::arch;
 
@@ -15,11 +15,6 @@ const MAX_KEYS: usize = 1 << 18;
 
 /// Stands for another session's counters, which a client's tree holds beside this one's.
 const UNWANTED: EventId = EventId::MAX;
-
-const SOFTIRQS: [&str; 10] =
-    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
-const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
-    STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
 
 pub struct Names {
     measured: GroupSet,
@@ -116,18 +111,18 @@ fn name(key: Key) -> Option<String> {
         name.map_or_else(|| format!("{prefix}_{id}"), str::to_owned)
     };
     Some(match key.kind()? {
-        Kind::Blocked => "blocked".to_owned(),
-        Kind::RunQueue => "runqueue".to_owned(),
-        Kind::Preempted => "preempted".to_owned(),
-        Kind::MinorFault => "minor_fault".to_owned(),
-        Kind::MajorFault => "major_fault".to_owned(),
-        Kind::Packet => "receive".to_owned(),
+        Kind::Blocked => routine::BLOCKED.to_owned(),
+        Kind::RunQueue => routine::RUN_QUEUE.to_owned(),
+        Kind::Preempted => routine::PREEMPTED.to_owned(),
+        Kind::MinorFault => routine::MINOR_FAULT.to_owned(),
+        Kind::MajorFault => routine::MAJOR_FAULT.to_owned(),
+        Kind::Packet => routine::RECEIVE.to_owned(),
         Kind::Counter => return None,
         _ if id == Key::OTHER => "[other]".to_owned(),
         Kind::Syscall if id == KERNEL_WORK => "kernel_worker".to_owned(),
         Kind::Syscall => known(arch::syscall_name(id, false), "syscall"),
         Kind::CompatSyscall => known(arch::syscall_name(id, true), "syscall"),
-        Kind::Softirq => known(SOFTIRQS.get(id as usize).copied(), "softirq"),
+        Kind::Softirq => known(routine::SOFTIRQS.get(id as usize).copied(), "softirq"),
         Kind::Vector => known(
             arch::VECTORS.iter().find(|&&(vector, _)| vector == id).map(|&(_, name)| name),
             "vector",
@@ -138,13 +133,9 @@ fn name(key: Key) -> Option<String> {
             let handlers = text::from_bytes(handlers.trim_ascii());
             known(Some(handlers.as_str()).filter(|name| !name.is_empty()), "irq")
         }
+        // It is unknown if the handler began before the thread was followed.
         Kind::Signal | Kind::SignalReturn => {
-            match id.checked_sub(1).map(|index| SIGNALS.split(' ').nth(index as usize)) {
-                Some(Some(name)) => format!("SIG{name}"),
-                Some(None) => format!("SIG{id}"),
-                // The handler began before the thread was followed.
-                None => "[unknown signal]".to_owned(),
-            }
+            routine::signal(id).unwrap_or_else(|| "[unknown signal]".to_owned())
         }
     })
 }

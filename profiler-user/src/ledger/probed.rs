@@ -14,6 +14,7 @@ use ktau_common::task::Handle;
 use ktau_core::Kind;
 use ktau_core::engine::site::flag;
 use ktau_core::engine::{Engine, Harvest, Heap, Site, Standing, Stop};
+use ktau_core::losses::PROBE_EXITS_UNPAIRED;
 use ktau_core::trace::ring::Sense;
 
 use self::linked::ClientTree;
@@ -22,8 +23,6 @@ use crate::probes::catalog::{Action, Catalog, Cookie, Errand, RegionId, SharedCa
 /// TAU's rule: past this many calls, a function that averages less than this is switched off.
 const HOT_CALLS: u64 = 100_000;
 const HOT_MEAN_NS: u64 = 10_000;
-
-const EXITS_UNPAIRED: &str = "probe_exits_unpaired";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Origin {
@@ -119,7 +118,7 @@ impl Probed {
     }
 
     pub fn losses(&self) -> [(&'static str, u64); 2] {
-        [(EXITS_UNPAIRED, self.exits_unpaired), (Harvest::DAMAGED, self.nodes_unknown)]
+        [(PROBE_EXITS_UNPAIRED, self.exits_unpaired), (Harvest::DAMAGED, self.nodes_unknown)]
     }
 
     /// The thread's records so far, for [`Harvest::read`], if it has made a probed call.

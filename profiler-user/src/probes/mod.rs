@@ -18,6 +18,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, ensure};
+use ktau_core::losses::PROBES_PLACED_LATE;
 use ktau_core::{text, units};
 use ktau_symbols::{ElfFile, FileId, mapped_files};
 
@@ -28,7 +29,6 @@ use crate::kernel::uprobe::{Breakpoint, ProbeProgram};
 use crate::ledger::Entry;
 use crate::target::Target;
 
-pub const PLACED_LATE: &str = "probes_placed_late";
 /// Descriptors that the daemon needs for other things.
 const SPARE_DESCRIPTORS: u64 = 128;
 /// Each removal of a link waits for a grace period. Several can wait for the same one.
@@ -268,7 +268,7 @@ impl Prober {
             match self.cover(file, pid) {
                 Ok(false) => {}
                 Ok(true) => {
-                    let _ = self.ledger.send(Entry::Losses(PLACED_LATE, 1));
+                    let _ = self.ledger.send(Entry::Losses(PROBES_PLACED_LATE, 1));
                     self.plan.warnings.push(format!(
                         "the probes in {path} were placed a moment after a process began to run it, so its \
                          first calls may be missing"

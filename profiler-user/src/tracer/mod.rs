@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use ktau_common::task::{Handle, SlotId, silence};
 use ktau_core::clock::Source;
+use ktau_core::losses;
 use procfs::CurrentSI;
 
 use self::door::{Door, Token};
@@ -313,10 +314,10 @@ impl Tracer {
     fn machine_losses(&self) -> [(&'static str, u64); 4] {
         let control = self.kernel.control();
         [
-            ("program_runs_missed", hooks::missed_runs(&self.kernel.programs)),
-            ("notices_lost", control.notices_lost.get()),
-            ("threads_not_followed", control.threads_not_followed.get()),
-            ("cpus_without_fault_hooks", self.kernel.coverage.late_cpus()),
+            (losses::PROGRAM_RUNS_MISSED, hooks::missed_runs(&self.kernel.programs)),
+            (losses::NOTICES_LOST, control.notices_lost.get()),
+            (losses::THREADS_NOT_FOLLOWED, control.threads_not_followed.get()),
+            (losses::CPUS_WITHOUT_FAULT_HOOKS, self.kernel.coverage.late_cpus()),
         ]
     }
 
