@@ -30,7 +30,7 @@ impl Figures {
 
     pub fn lowest(mut self, other: Self) -> Self {
         for (name, value) in other.0 {
-            self.0.entry(name).and_modify(|known| *known = known.min(value));
+            self.0.entry(name).and_modify(|known| *known = known.min(value)).or_insert(value);
         }
         self
     }
