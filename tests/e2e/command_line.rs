@@ -89,6 +89,15 @@ fn the_doctor_approves_of_this_machine() {
     assert!((verdict.stdout + &verdict.stderr).contains("BTF"));
 }
 
+/// Without this test, a verifier that refused the direct reads would only make ktau slower.
+#[test]
+fn the_doctor_finds_direct_reads_wherever_the_kernel_has_them() {
+    let verdict = doctor(&lab!(), &[]).success().stdout;
+    let (btf, name) = (std::fs::read("/sys/kernel/btf/vmlinux").unwrap(), b"\0bpf_rdonly_cast\0");
+    let has_them = btf.windows(name.len()).any(|window| window == name);
+    assert_eq!(verdict.contains("direct reads"), has_them, "{verdict}");
+}
+
 #[test]
 fn the_doctor_tells_an_ordinary_user_to_use_sudo() {
     let verdict = doctor(&lab!(), ktau_tests::AS_NOBODY);

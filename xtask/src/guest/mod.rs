@@ -44,6 +44,8 @@ const SHARED_TESTS: &[&str] = &[
     "probes::processes::probed_functions_and_linked",
     "sandbox::a_thread_that_records_already",
     "sandbox::a_filter_that_allows_ktau",
+    "command_line::the_doctor_finds",
+    "serve_traces::runs_share",
     "security::counters",
     "security::a_setuid",
 ];

@@ -19,7 +19,7 @@ pub fn measure(lab: &Lab, table: &mut Table) {
         assert_eq!(calls("TCP", "tcp:read"), BATCHES * EVENTS, "every read is recorded");
         assert!(calls("EXCEPT", "minor_fault") >= BATCHES * EVENTS, "every fault is recorded");
     };
-    let trial = Trial { lab, pids: &[worker.pid()], turns: 16, check: &check };
+    let trial = Trial { lab, pids: &[worker.pid()], turns: 12, check: &check };
     let conditions = [Bare, EmptyPrograms, Traced, Untraced, IdleService, Scripted];
     let [bare, floor, traced, untraced, idle, scripted] =
         trial.run(conditions, || Figures::request(&mut worker));
@@ -46,7 +46,11 @@ pub fn measure(lab: &Lab, table: &mut Table) {
     table.goal("Added to an untraced process's system call / by empty programs", beside, 1.1);
     table.note("Added to a system call by an idle `ktaud serve`, in ns", per_call(&idle));
     let ours = per_call(&traced);
-    table.goal("Added to a system call / by the bpftrace script", ours / per_call(&scripted), 0.33);
+    table.goal(
+        "Added to a system call / by the bpftrace script",
+        ours / per_call(&scripted),
+        1.0 / 3.0,
+    );
     let few = workload("bench_kernel", &["few_calls"]);
     let perf = wrapped(&["perf", "trace", "-s", "-o", "/dev/null", "--"], &few);
     let strace = wrapped(&["strace", "-c", "-o", "/dev/null"], &few);

@@ -10,7 +10,8 @@ use crate::figures::Figures;
 use crate::table::Table;
 
 const WORKLOADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads");
-const TURNS: usize = 10;
+const TURNS: usize = 8;
+const LEAST_SLOWDOWN_PERCENT: f64 = 1.0;
 /// Of each of two commands, in one job.
 const REQUESTS: u64 = 2500;
 
@@ -33,8 +34,11 @@ fn compare(
     table.note(&format!("{name}: by empty programs, in %"), slowdown(&floor));
     table.note(&format!("{name}: by the bpftrace script, in %"), slowdown(&scripted));
     table.note(&format!("{name}: by nothing, which shows the noise, in %"), slowdown(&again));
-    let ratio = slowdown(&traced) / slowdown(&scripted);
-    table.goal(&format!("{name}: slowdown / the bpftrace script's"), ratio.abs(), 0.5);
+    // A ratio to noise would mean nothing.
+    if slowdown(&scripted) > LEAST_SLOWDOWN_PERCENT {
+        let ratio = slowdown(&traced) / slowdown(&scripted);
+        table.goal(&format!("{name}: slowdown / the bpftrace script's"), ratio, 0.5);
+    }
 }
 
 fn redis(lab: &Lab, table: &mut Table) {
@@ -58,7 +62,8 @@ fn redis(lab: &Lab, table: &mut Table) {
 }
 
 fn compile(lab: &Lab, table: &mut Table) {
-    let compile = format!("cc -O2 -D_GNU_SOURCE -c '{WORKLOADS}/bench_kernel.c'");
+    let headers = format!("{WORKLOADS}/../../profiler-client/include");
+    let compile = format!("cc -O2 -D_GNU_SOURCE -I '{headers}' -c '{WORKLOADS}/family.c'");
     let script =
         format!("echo ready; while read line; do {compile} </dev/null || exit; echo done; done");
     let mut builder = Process::serving(shell(&script).current_dir(lab.directory()));

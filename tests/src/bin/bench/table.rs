@@ -32,6 +32,7 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "| Figure | Median | Range | Goal | |\n|---|--:|--:|--:|---|")?;
+        let rounds = self.0.iter().map(|row| row.values.len()).max().unwrap_or(0);
         for Row { name, goal, values } in &self.0 {
             let mut values = values.clone();
             values.sort_by(f64::total_cmp);
@@ -50,10 +51,13 @@ impl fmt::Display for Table {
                 Some(_) => "unclear",
                 None => "",
             };
-            let goal = goal.map(|goal| goal.to_string()).unwrap_or_default();
+            let some = format!(", in {} of {rounds} rounds", values.len());
+            let some = if values.len() < rounds { &some } else { "" };
+            let goal =
+                goal.map(|goal| ((goal * 1000.0).round() / 1000.0).to_string()).unwrap_or_default();
             writeln!(
                 out,
-                "| {name} | {median:.digits$} | {low:.digits$} to {high:.digits$} | {goal} | {verdict} |"
+                "| {name} | {median:.digits$} | {low:.digits$} to {high:.digits$}{some} | {goal} | {verdict} |"
             )?;
         }
         Ok(())
