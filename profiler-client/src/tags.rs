@@ -2,8 +2,8 @@
 
 use std::io::{Cursor, Write};
 
-use ktau_core::engine::Site;
 use ktau_core::engine::notes::{self, Note, Topic, figure};
+use ktau_core::engine::{Fact, Site};
 
 use crate::recorder::Recorder;
 use crate::{beacon, thread};
@@ -123,19 +123,19 @@ impl Recorder {
 
     pub fn metadata(&mut self, key: &[u8], value: &[u8]) {
         if self.is_named(key, b"(metadata)") {
-            self.stamp(&Note::metadata(key, value));
+            self.set(&Fact::metadata(key, value));
         }
     }
 
     pub fn name_thread(&mut self, name: &[u8]) {
         if self.is_named(name, b"(thread)") {
-            self.stamp(&Note::named(Topic::ThreadName, name));
+            self.set(&Fact::thread_name(name));
         }
     }
 
-    fn stamp(&mut self, note: &Note) {
-        if let Some(note) = self.note(note) {
-            self.engine.note_values(note)[0] = self.engine.now_ns().max(1);
+    fn set(&mut self, fact: &Fact) {
+        if !self.engine.try_set(fact) {
+            self.own_work(|engine| engine.set(fact));
         }
     }
 

@@ -11,6 +11,7 @@
 mod arena;
 mod aside;
 mod calls;
+mod facts;
 mod fork;
 mod harvest;
 mod jumps;
@@ -33,6 +34,7 @@ use ktau_common::slot::Reading;
 use self::arena::{Arena, Claim};
 pub use self::arena::{Backing, Heap, INITIAL_BYTES, LIMIT_BYTES};
 pub use self::calls::{Ending, Expected, Stop};
+pub use self::facts::Fact;
 pub use self::fork::Frozen;
 pub use self::harvest::{Harvest, used_bytes};
 pub use self::jumps::StackPlace;

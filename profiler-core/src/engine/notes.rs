@@ -15,9 +15,9 @@ use super::{Backing, Engine, Loss};
 pub enum Topic {
     /// The values are the count, and the bits of the minimum, maximum, sum and sum of squares.
     UserEvent = 1,
-    /// The name is a key of `subject` bytes and then its value. Value 0 is when it was last set.
+    /// A [`Fact`](super::Fact). The name is a key of `subject` bytes and then its value.
     Metadata,
-    /// Value 0 is when it was last set.
+    /// A fact without a key.
     ThreadName,
     /// The name is a file and the subject a line. The values are a count and bytes.
     AllocationSite,
@@ -53,35 +53,27 @@ pub type Values = [u64; 5];
 pub struct Note<'a> {
     pub topic: Topic,
     pub subject: u64,
-    /// Two parts, which are joined. Each is cut to [`NAME_LIMIT`].
-    pub name: [&'a [u8]; 2],
+    /// It is cut to [`NAME_LIMIT`].
+    pub name: &'a [u8],
 }
 
 /// A note that exists.
 #[derive(Clone, Copy)]
-pub struct NoteId(Offset);
+pub struct NoteId(pub(super) Offset);
 
 impl<'a> Note<'a> {
     pub fn named(topic: Topic, name: &'a [u8]) -> Self {
-        Self { topic, subject: 0, name: [name, b""] }
+        Self { topic, subject: 0, name }
     }
 
     pub fn about(topic: Topic, subject: u64) -> Self {
-        Self { topic, subject, name: [b""; 2] }
-    }
-
-    pub fn metadata(key: &'a [u8], value: &'a [u8]) -> Self {
-        let subject = key.len().min(NAME_LIMIT) as u64;
-        Self { topic: Topic::Metadata, subject, name: [key, value] }
+        Self { topic, subject, name: b"" }
     }
 
     #[inline]
     fn key(&self) -> u64 {
         let seed = self.subject ^ (self.topic as u64) << 56;
-        self.name
-            .iter()
-            .filter(|part| !part.is_empty())
-            .fold(seed, |key, part| site::hash(key, part))
+        if self.name.is_empty() { seed } else { site::hash(seed, self.name) }
     }
 }
 
@@ -107,21 +99,30 @@ impl<B: Backing> Engine<B> {
 
     /// Finds the note or makes it, with zeros for values. With no room left, counts a loss.
     pub fn make_note(&mut self, note: &Note) -> Option<NoteId> {
+        self.make_note_with_room(note, 0)
+    }
+
+    /// The name may later grow to `room` bytes.
+    pub(super) fn make_note_with_room(&mut self, note: &Note, room: usize) -> Option<NoteId> {
         let key = note.key();
         let link = match self.arena.find(offset_of!(Header, texts) as u32, key) {
             Ok(known) => return Some(NoteId(known)),
             Err(link) => link,
         };
-        let parts = note.name.map(|part| &part[..part.len().min(NAME_LIMIT)]);
-        let len = parts[0].len() + parts[1].len();
+        let name = &note.name[..note.name.len().min(NAME_LIMIT)];
         let record = NoteRecord {
             entry: Entry { key, ..Entry::default() },
             topic: note.topic as u32,
-            len: len as u32,
+            len: name.len() as u32,
             subject: note.subject,
             values: Values::default(),
         };
-        let made = self.arena.push(Claim::Growing, (Tag::Note, 0), record, (&parts, len));
+        let made = self.arena.push(
+            Claim::Growing,
+            (Tag::Note, 0),
+            record,
+            (&[name], room.max(name.len())),
+        );
         match made {
             Some(offset) => *self.arena.at(link) = offset,
             None => self.count(Loss::Overflowed),

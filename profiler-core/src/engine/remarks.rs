@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::facts;
 use super::layout::NoteRecord;
 use super::notes::{self, Topic, Values, figure};
 use super::site::flag;
@@ -32,6 +33,7 @@ impl Remarks {
         let name = tail.get(..note.len as usize)?;
         match Topic::from_number(note.topic)? {
             Topic::Private => {}
+            Topic::Metadata | Topic::ThreadName if !facts::is_whole(name, &note.values) => {}
             Topic::Warning => warnings.push(text::from_bytes(name)),
             Topic::Figures => _ = self.figures.insert(note.subject, note.values),
             topic => self.notes.push((topic, note.subject, name.to_vec(), note.values)),
