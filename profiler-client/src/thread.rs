@@ -362,7 +362,8 @@ extern "C" fn after_fork_in_parent() {
     }
 }
 
-/// Enrols at once, so that the open calls are the child's even if it reaches no boundary.
+/// Enrols at once, so that the open calls are the child's even if it reaches no boundary, and so
+/// that a seccomp filter of the child's is not announced in its parent's home slot.
 extern "C" fn after_fork_in_child() {
     let state = State::get();
     if !process::is_armed() {
@@ -374,10 +375,8 @@ extern "C" fn after_fork_in_child() {
         return;
     }
     let was_recording = state.enrolment.get().is_some();
-    if was_recording {
+    if was_recording || process::home(state.muted(process::settled_ticket)).is_some() {
         state.open_gate();
-    } else {
-        state.muted(process::settled_ticket);
     }
     if !process::is_sandboxed()
         && (!was_recording || state.bequest.get().0 != 0)

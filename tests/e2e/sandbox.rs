@@ -39,6 +39,14 @@ fn a_childs_filter_binds_its_parent_with_a_warning_unless_the_child_has_enrolled
 }
 
 #[test]
+fn the_filter_of_a_child_of_fork_spares_its_parent_whichever_thread_forked() {
+    let report = lab!().launch(&workload("sandbox", &["filter_in_threads_child"])).success().report;
+    report.assert_work("new thread", 1, 30);
+    report.assert_work("new child", 1, 30);
+    assert_eq!(report.warnings_about("has a child that installed"), 0);
+}
+
+#[test]
 fn a_filtered_program_is_not_woken() {
     let lab = lab!();
     let mut target = Process::serving(&workload("sandbox", &["filter_before_attach"]));

@@ -85,5 +85,19 @@ static void filter_in_child(void) {
     work();
 }
 
-MAIN(MODE(work), MODE(filter_in_child), MODE(filter_after_first_region), MODE(filter_before_first_region),
+static void *fork_and_filter(void *unused) {
+    pid_t child = fork();
+    if (child == 0) kill_by_default(), _exit(0);
+    reap(child);
+    return unused;
+}
+
+// The thread that forks has never entered a region.
+static void filter_in_threads_child(void) {
+    join(start_thread(fork_and_filter, 0));
+    work();
+}
+
+MAIN(MODE(filter_in_threads_child),
+     MODE(work), MODE(filter_in_child), MODE(filter_after_first_region), MODE(filter_before_first_region),
      MODE(filter_before_exec), MODE(filter_before_attach), MODE(strict_mode), MODE(lenient_filter))
