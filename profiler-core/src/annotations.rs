@@ -67,6 +67,11 @@ impl Annotations {
         }
     }
 
+    /// How many user events, labels and allocation sites there are.
+    pub(crate) fn figures(&self) -> usize {
+        self.user_events.len() + self.labels.len() + self.allocation_sites.len()
+    }
+
     /// `thread`, with these in place of its own.
     pub fn given_to(self, mut thread: Thread) -> Thread {
         thread.metadata.extend(self.metadata);

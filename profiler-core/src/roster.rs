@@ -27,15 +27,23 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn add(&mut self, place: Place, thread: Thread, slowest: usize) {
+    /// False if that took next to no memory: the thread was folded, and had no new path or name.
+    pub fn add(&mut self, place: Place, thread: Thread, slowest: usize) -> bool {
         if self.kept.len() < KEPT_THREADS {
-            return self.kept.push((place, thread));
+            self.kept.push((place, thread));
+            return true;
         }
+        let rows_before = self.overflow_rows();
         self.folded += 1;
         self.overflow_tree.add(&thread.tree, slowest);
         self.overflow_annotations.add_thread(&thread);
         self.overflow.ktau_ns = self.overflow.ktau_ns.saturating_add(thread.ktau_ns);
         add_counts(&mut self.overflow.losses, thread.losses);
+        self.overflow_rows() > rows_before
+    }
+
+    fn overflow_rows(&self) -> usize {
+        self.overflow_tree.tree().nodes.len() + self.overflow_annotations.figures()
     }
 
     pub fn folded(&self) -> u64 {

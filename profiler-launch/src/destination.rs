@@ -61,7 +61,14 @@ impl Destination {
     /// For a run that never began.
     pub fn release(&self) {
         let _ = fs::remove_file(self.trace_path());
+        let _ = fs::remove_file(self.no_daemon_path());
         output::release(&self.directory, &self.run_id);
+    }
+
+    /// Notes that this collector has no daemon. False if another of the run has done so before.
+    pub fn is_first_without_daemon(&self) -> bool {
+        let made = File::create_new(self.no_daemon_path());
+        !made.is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
     }
 
     pub fn write(&self, profile: &Profile, is_periodic: bool) -> Result<(), output::Error> {
@@ -80,6 +87,10 @@ impl Destination {
             .with_context(|| {
                 format!("cannot create {}; choose a writable place with -o", path.display())
             })
+    }
+
+    fn no_daemon_path(&self) -> PathBuf {
+        output::own_path(&self.directory, &self.run_id, "no-daemon")
     }
 
     fn trace_path(&self) -> PathBuf {
@@ -104,4 +115,32 @@ fn launcher_id() -> Option<String> {
     let start_time = stat.rsplit_once(") ")?.1.split(' ').nth(19)?;
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     Some(format!("pmi-{}-{parent}-{start_time}", boot.trim()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn giving_up_spares_the_trace_of_another_host_with_the_same_pid() {
+        let directory = tempfile::tempdir().unwrap();
+        let [here, there] = ["here-7-1", "there-7-1"].map(|collector| Destination {
+            directory: directory.path().to_owned(),
+            run_id: "job".to_owned(),
+            existing: Existing::Refuse,
+            collector: collector.replace('7', &std::process::id().to_string()),
+            tau: TauOptions::default(),
+        });
+        for destination in [&here, &there] {
+            destination.prepare().unwrap();
+            destination.create_trace().unwrap();
+        }
+        assert!(here.is_first_without_daemon());
+        here.release();
+        let traces = output::paths_of_run(directory.path(), "job", trace::SUFFIX).unwrap();
+        assert_eq!(traces, [there.trace_path()]);
+        assert_eq!(output::run_id(directory.path()).unwrap().as_deref(), Some("job"));
+        there.release();
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
+    }
 }

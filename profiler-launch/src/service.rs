@@ -14,6 +14,8 @@
 //! reply   kind (8 bits), length (64 bits), payload
 //! ```
 //!
+//! Version 1 lacks the limit, the counters, Trace and Dump. Both sides still speak it.
+//!
 //! The first eight bytes and the form of a refusal are the same in every version. The daemon is
 //! never sent a path or a descriptor.
 
@@ -31,6 +33,7 @@ use crate::observe;
 use crate::options::OnFork;
 
 pub const VERSION: u32 = 2;
+const FIRST_VERSION: u32 = 1;
 pub const DEFAULT_SOCKET: &str = "/run/ktau/ktaud.sock";
 pub const SOCKET_VARIABLE: &str = "KTAU_SOCKET";
 pub const SNAPSHOT_REQUEST: &[u8] = b"s";
@@ -44,6 +47,7 @@ const CLIENT_OPTIONS: u32 = option::FOLLOW | option::INCLUDE | option::PROMPT;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
+    pub version: u32,
     /// The client's child, which has yet to execute its command, in the client's PID namespace.
     pub pid: u32,
     pub options: u32,
@@ -57,9 +61,18 @@ pub struct Request {
 
 impl Request {
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        let words =
-            [MAGIC, VERSION, self.pid, self.options, self.slowest, self.rank.unwrap_or(NO_RANK)];
+        let words = [
+            MAGIC,
+            self.version,
+            self.pid,
+            self.options,
+            self.slowest,
+            self.rank.unwrap_or(NO_RANK),
+        ];
         let mut bytes = words.map(u32::to_le_bytes).concat();
+        if self.version == FIRST_VERSION {
+            return out.write_all(&bytes);
+        }
         bytes.extend(self.trace_limit.unwrap_or(0).to_le_bytes());
         bytes.extend((self.counters.len() as u32).to_le_bytes());
         for name in &self.counters {
@@ -74,19 +87,24 @@ impl Request {
         ensure!(read_word(input)? == MAGIC, "that is no request of `ktau run`");
         let version = read_word(input)?;
         ensure!(
-            version == VERSION,
+            (FIRST_VERSION..=VERSION).contains(&version),
             "ktau speaks version {version} of the protocol and ktaud version {VERSION}: use the \
              ktau that came with this ktaud"
         );
-        let request = Self {
+        let mut request = Self {
+            version,
             pid: read_word(input)?,
             options: read_word(input)?,
             slowest: read_word(input)?,
             rank: Some(read_word(input)?).filter(|&rank| rank != NO_RANK),
-            trace_limit: Some(u64::from_le_bytes(read_array(&mut *input).context(INCOMPLETE)?))
-                .filter(|&limit| limit > 0),
-            counters: read_counters(input)?,
+            trace_limit: None,
+            counters: Vec::new(),
         };
+        if version > FIRST_VERSION {
+            let limit = u64::from_le_bytes(read_array(&mut *input).context(INCOMPLETE)?);
+            (request.trace_limit, request.counters) =
+                ((limit > 0).then_some(limit), read_counters(input)?);
+        }
         ensure!(
             request.options & !CLIENT_OPTIONS == 0 && request.slowest <= MOST_SLOWEST,
             "the request has options that take root: use `sudo ktaud`"
@@ -95,6 +113,22 @@ impl Request {
         let on_fork = if includes { OnFork::Include } else { OnFork::Exclude };
         observe::check(request.trace_limit.is_some(), &request.counters, on_fork)?;
         Ok(request)
+    }
+
+    pub fn takes_dumps(&self) -> bool {
+        self.version > FIRST_VERSION
+    }
+
+    /// What to ask instead, if `refusal` is that of a daemon that speaks only the first version.
+    pub fn after_refusal(&self, refusal: &str) -> Result<Self> {
+        let is_too_new = self.version > FIRST_VERSION && refusal.contains("and ktaud version 1:");
+        ensure!(is_too_new, "ktaud refuses: {refusal}");
+        ensure!(
+            self.trace_limit.is_none() && self.counters.is_empty(),
+            "this ktaud is too old for traces and counters: ask the administrator to restart or \
+             upgrade `ktaud serve`"
+        );
+        Ok(Self { version: FIRST_VERSION, ..self.clone() })
     }
 }
 
@@ -185,6 +219,7 @@ mod tests {
     fn request() -> Request {
         let (trace_limit, counters) = (Some(1 << 40), vec!["cycles".to_owned()]);
         Request {
+            version: VERSION,
             pid: 7,
             options: option::FOLLOW,
             slowest: 3,
@@ -216,6 +251,15 @@ mod tests {
         ] {
             assert!(Request::read(&sent(bad.clone())[..]).is_err(), "{bad:?}");
         }
+    }
+
+    #[test]
+    fn the_first_version_is_six_words() {
+        let old = Request { version: 1, trace_limit: None, counters: Vec::new(), ..request() };
+        let bytes = [MAGIC, 1, 7, option::FOLLOW, 3, 2].map(u32::to_le_bytes).concat();
+        assert_eq!(Request::read(&bytes[..]).unwrap(), old);
+        assert!(!old.takes_dumps());
+        assert_eq!(sent(old), bytes);
     }
 
     #[test]

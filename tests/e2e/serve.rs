@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::Command;
 
@@ -158,6 +158,64 @@ fn with_no_daemon_wall_time_is_profiled() {
 }
 
 #[test]
+fn the_first_rank_without_a_daemon_says_so_for_the_job() {
+    let lab = lab!();
+    for job in ["one", "next"] {
+        let complaints = ["2", "0", "1"].map(|rank| {
+            let mut run = run_as(AS_NOBODY, &lab, &[], &shell(":"));
+            let ended = Process::run(run.envs([("KTAU_RUN_ID", job), ("PMI_RANK", rank)]));
+            ended.success().stderr.matches("no daemon at").count()
+        });
+        assert_eq!((complaints, report(&lab, "ktau-out").threads.len()), ([1, 0, 0], 3));
+    }
+}
+
+/// The stand-in for an old service refuses as that did, and then gives its socket to a real one.
+#[test]
+fn both_sides_still_speak_version_1() {
+    const REFUSAL: &str = "ktau speaks version 2 of the protocol and ktaud version 1: use the ktau \
+        that came with this ktaud";
+    let lab = lab!();
+    let (node, dumping) = (lab.serve("real", &[], &[]), lab.public(&workload("dumping", &[])));
+    let old = UnixListener::bind(lab.path(SOCKET)).unwrap();
+    fs::set_permissions(lab.path(SOCKET), fs::Permissions::from_mode(0o666)).unwrap();
+    let refuse = |(mut stream, _): (UnixStream, _)| {
+        stream.read_exact(&mut [0; 8]).unwrap();
+        let len = (REFUSAL.len() as u64).to_le_bytes();
+        stream.write_all(&[&[0], &len[..], REFUSAL.as_bytes()].concat()).unwrap();
+    };
+    let traced = Process::spawn(&run_as(AS_NOBODY, &lab, &["--trace"], &dumping));
+    refuse(old.accept().unwrap());
+    let traced = traced.finish();
+    traced.assert_mentions(&["not started", "ask the administrator to restart"]);
+    assert_eq!(traced.status, 125);
+
+    let mut job = Process::spawn(&run_as(AS_NOBODY, &lab, &["-o", "out"], &dumping));
+    let first = old.accept().unwrap();
+    fs::rename(&node.socket, lab.path(SOCKET)).unwrap();
+    refuse(first);
+    job.send("go");
+    assert!(!job.finish().success().stderr.contains("snapshot"));
+    assert_eq!(report(&lab, "out").function("open").total.getppids(), 7);
+}
+
+#[test]
+fn profiles_that_take_too_much_memory_end_and_spare_other_users() {
+    let lab = lab!();
+    let _node = lab.serve(SOCKET, &[], &["--max-profile-memory", "256K"]);
+    let mut other = Process::serving(&run_as(AS_DAEMON, &lab, &["-o", "other"], &server(&lab)));
+    let linked = lab.public(&workload("family", &["nested"]));
+    let script =
+        format!("for i in $(seq 50); do {:?} nested; done; read _; echo ran", linked.get_program());
+    let mut many = Process::spawn(&run_as(AS_NOBODY, &lab, &["-o", "many"], &shell(&script)));
+    many.await_stderr("warning: the profile ends early, since your runs' call trees");
+    assert!(many.finish().success().stdout.ends_with("ran\n"));
+    other.request(9);
+    other.finish().success();
+    assert_eq!(report(&lab, "other").function("round").total.getppids(), 9);
+}
+
+#[test]
 fn a_job_outlives_its_daemon_and_keeps_what_was_measured() {
     let lab = lab!();
     let server = server(&lab);
@@ -224,7 +282,7 @@ fn only_a_new_child_of_the_caller_is_accepted() {
     for pid in [executed.pid(), grandchild, std::process::id(), 0, u32::MAX] {
         assert!(answer_to(&node, &request(2, pid)).contains("not the caller's own new child"));
     }
-    assert!(answer_to(&node, &request(1, 0)).contains("version 1"));
+    assert!(answer_to(&node, &request(3, 0)).contains("version 3"));
     assert!(answer_to(&node, b"GET / HTTP/1.0\r\n\r\n").contains("no request"));
     assert!(!holds_ebpf(&node));
 }

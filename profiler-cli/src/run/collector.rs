@@ -53,6 +53,18 @@ impl Collector {
         }
     }
 
+    /// Of a job's ranks the first that has no daemon speaks, since rank 0 may well have one.
+    pub fn explain_lack_of_daemon(&self, cause: &anyhow::Error) {
+        match self.rank {
+            None => complain(&format!("{cause:#}. Profiling wall time only")),
+            Some(rank) if self.destination.is_first_without_daemon() => complain(&format!(
+                "rank {rank} on {}: {cause:#}. Profiling wall time only, as will any other such rank",
+                text::printable(&self.run.host)
+            )),
+            Some(_) => {}
+        }
+    }
+
     pub fn create_trace(&mut self) -> Result<()> {
         self.trace = Some(Ok(self.destination.create_trace()?));
         Ok(())

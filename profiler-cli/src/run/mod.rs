@@ -15,7 +15,7 @@ use ktau_core::job;
 use ktau_launch::child::{self, Child, NO_DAEMON};
 use ktau_launch::observe::{self, ObserveOptions};
 use ktau_launch::options::RunOptions;
-use ktau_launch::service::{DEFAULT_SOCKET, Request, SOCKET_VARIABLE};
+use ktau_launch::service::{self, DEFAULT_SOCKET, Request, SOCKET_VARIABLE};
 use ktau_launch::{FAILURE, signals};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
@@ -152,6 +152,7 @@ fn connect(options: &Options, collector: &mut Collector, pid: u32) -> Result<Opt
         collector.create_trace()?;
     }
     let request = Request {
+        version: service::VERSION,
         pid,
         options: options.run.bits(&options.command),
         slowest: options.run.slowest,
@@ -165,7 +166,7 @@ fn connect(options: &Options, collector: &mut Collector, pid: u32) -> Result<Opt
             bail!("{error:#}. The command was not started, since --trace and --counter need ktaud")
         }
         Err(error) => {
-            complain(&format!("{error:#}. Profiling wall time only"));
+            collector.explain_lack_of_daemon(&error);
             Ok(None)
         }
     }

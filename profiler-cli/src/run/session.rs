@@ -40,7 +40,7 @@ impl Connection {
                 stream.set_read_timeout(None)?;
                 Ok(Self { stream, door })
             }
-            Reply::Refused(reason) => bail!("ktaud refuses: {reason}"),
+            Reply::Refused(reason) => Self::open(socket, &request.after_refusal(&reason)?),
             _ => bail!("ktaud answers out of turn"),
         }
     }

@@ -32,6 +32,8 @@ pub struct Account {
     /// All stretches so far as one, with ktau's own work left in. Kept only where there are probes.
     life: Option<Stretch>,
     ktau_ns: u64,
+    /// About how much memory it takes: the size of all that was booked.
+    pub bytes: usize,
     losses: BTreeMap<String, u64>,
 }
 
@@ -60,6 +62,7 @@ impl Account {
         names: &mut Names,
         slowest: usize,
     ) -> Vec<String> {
+        self.bytes += size_of::<Thread>() + size_of_val(&stretch.events[..]);
         let mut whole = Cost::default();
         for (key, reading) in stretch.events {
             if let Some(event) = names.of_kernel(key) {
@@ -75,6 +78,7 @@ impl Account {
             return Vec::new();
         };
 
+        self.bytes += records.len();
         let mut keys = HashSet::new();
         let mut harvest = Harvest::read(records, since, |key| {
             (keys.contains(&key) || keys.len() < MAX_KEYS && keys.insert(key))

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ktau_core::units;
+
 /// For what the tracer has taken from the stream, and a ledger has yet to read.
 const STREAM_BYTES: u64 = 160 << 20;
 const NEWS_BYTES: u64 = 512 << 20;
@@ -16,23 +18,42 @@ pub struct Allowances {
     pub stream: Allowance,
     /// For events that wait for their turn or for their reader, and for the names in a trace.
     pub trace: Allowance,
+    /// For the call trees that ledgers keep. `ktaud serve` ends the sessions when it is spent.
+    pub profiles: Allowance,
 }
 
 impl Allowances {
-    pub fn new(trace_bytes: u64) -> Self {
+    pub fn new(trace_bytes: u64, profile_bytes: u64) -> Self {
         let allowance = |limit| Allowance { limit, used: Arc::default() };
         Self {
             news: allowance(NEWS_BYTES),
             stream: allowance(STREAM_BYTES),
             trace: allowance(trace_bytes),
+            profiles: allowance(profile_bytes),
         }
+    }
+
+    /// Why the user's sessions must end, if they must.
+    pub fn overrun(&self) -> Option<String> {
+        if self.news.is_spent() {
+            let cause = "your runs made threads faster than ktaud could account for them: leave \
+                out --trace, or use `sudo ktaud`";
+            return Some(cause.to_owned());
+        }
+        self.profiles.is_spent().then(|| {
+            format!(
+                "your runs' call trees take more than {}: use fewer distinct names, or ask the \
+                 administrator to raise --max-profile-memory",
+                units::bytes(self.profiles.limit)
+            )
+        })
     }
 }
 
 impl Default for Allowances {
     /// For a run of root's.
     fn default() -> Self {
-        Self::new(4 << 30)
+        Self::new(4 << 30, u64::MAX)
     }
 }
 
@@ -56,6 +77,7 @@ impl Allowance {
 }
 
 /// Counts against its allowance until it is dropped.
+#[derive(Default)]
 pub struct Charge {
     used: Arc<AtomicU64>,
     bytes: u64,
@@ -65,6 +87,12 @@ impl Charge {
     pub fn add(&mut self, bytes: usize) {
         self.bytes += bytes as u64;
         self.used.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn refund(&mut self, bytes: usize) {
+        let bytes = self.bytes.min(bytes as u64);
+        self.bytes -= bytes;
+        self.used.fetch_sub(bytes, Relaxed);
     }
 }
 

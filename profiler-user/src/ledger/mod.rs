@@ -24,11 +24,10 @@ use ktau_core::engine::{Harvest, Loss};
 use ktau_core::event::Cause;
 use ktau_core::losses::{PROBES_PLACED_LATE, WARNINGS_DROPPED};
 use ktau_core::profile::{Profile, Run, Thread};
-pub use ktau_core::roster::THREADS_NOT_RECORDED;
-use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED};
+use ktau_core::roster::{self, Place, Roster, THREADS_FOLDED, THREADS_NOT_RECORDED};
 
 use self::account::Account;
-use self::allowance::Charge;
+use self::allowance::{Allowance, Charge};
 use self::names::Names;
 use self::probed::Probed;
 use crate::probes::catalog::SharedCatalog;
@@ -135,6 +134,8 @@ pub struct Ledger {
     probed: Option<Probed>,
     trace: Option<trace::Trace>,
     finished: Roster,
+    /// For the accounts and the finished threads.
+    charge: Charge,
     findings: Findings,
 }
 
@@ -173,6 +174,7 @@ impl Ledger {
             probed: None,
             trace: None,
             finished: Roster::default(),
+            charge: Charge::default(),
             findings: Findings { losses, warnings: BTreeSet::new() },
         }
     }
@@ -187,6 +189,15 @@ impl Ledger {
     /// own counter, if it has one there.
     pub fn share_counters(&mut self, places: Vec<Option<String>>) {
         self.names.counters = places;
+    }
+
+    /// Call it before the first entry.
+    pub fn charge_to(&mut self, allowance: &Allowance) {
+        self.charge = allowance.charge(0);
+    }
+
+    pub fn take_charge(&mut self) -> Charge {
+        std::mem::take(&mut self.charge)
     }
 
     /// Waits for an entry, and keeps the trace going meanwhile. `None` once there can be no more.
@@ -206,19 +217,21 @@ impl Ledger {
             Entry::Inherited { child, parent } => {
                 let account =
                     self.accounts.get(&parent).map(Account::inherited).unwrap_or_default();
-                self.accounts.insert(child, account);
+                self.keep_account(child, account);
             }
             Entry::Moved(handle, stretch) => {
-                let mut account = self.accounts.remove(&handle).unwrap_or_default();
+                let mut account = self.take_account(handle);
                 self.book(&mut account, stretch, None);
-                self.accounts.insert(handle, account);
+                self.keep_account(handle, account);
             }
             Entry::Ended(sighting) => {
-                let account = self.accounts.remove(&sighting.handle).unwrap_or_default();
                 let handle = sighting.handle;
-                let (place, thread) = self.settle(account, *sighting);
+                let account = self.take_account(handle);
+                let (place, thread, bytes) = self.settle(account, *sighting);
                 self.probed.iter_mut().for_each(|probed| probed.end(handle));
-                self.finished.add(place, thread, self.run.slowest as usize);
+                if self.finished.add(place, thread, self.run.slowest as usize) {
+                    self.charge.add(bytes);
+                }
             }
             Entry::Streaming { handle, started_ns } => {
                 self.probed.as_mut()?.begin(handle, started_ns)
@@ -245,13 +258,23 @@ impl Ledger {
         None
     }
 
+    fn take_account(&mut self, handle: Handle) -> Account {
+        let account = self.accounts.remove(&handle).unwrap_or_default();
+        self.charge.refund(account.bytes);
+        account
+    }
+
+    fn keep_account(&mut self, handle: Handle, account: Account) {
+        self.charge.add(account.bytes);
+        self.accounts.insert(handle, account);
+    }
+
     fn book(&mut self, account: &mut Account, stretch: Stretch, probed: Option<&[u8]>) {
         if self.probed.is_some() {
             account.remember(&stretch);
         }
         let since_ns = stretch.since_ns.saturating_sub(self.started_ns);
         let since = (since_ns, self.run.started_unix_ns + since_ns);
-
         for warning in
             account.book(stretch, probed, since, &mut self.names, self.run.slowest as usize)
         {
@@ -259,23 +282,26 @@ impl Ledger {
         }
     }
 
-    fn settle(&mut self, mut account: Account, sighting: Sighting) -> (Place, Thread) {
+    /// The last result is about how much memory the thread takes.
+    fn settle(&mut self, mut account: Account, sighting: Sighting) -> (Place, Thread, usize) {
         self.book(&mut account, sighting.stretch, None);
         // The tree with the probed calls has the client's regions too, and spans every stretch.
         if let Some(records) = self.probed.as_mut().and_then(|all| all.records(sighting.handle)) {
             let life = account.start_over();
             self.book(&mut account, life, Some(&records));
         }
+        let bytes = account.bytes;
         let mut thread = account.settle(sighting.thread);
         self.names.remove_unwanted(&mut thread);
         self.trace_thread(sighting.handle, sighting.place, &thread);
-        (sighting.place, thread)
+        (sighting.place, thread, bytes)
     }
 
     fn profile(&mut self, snapshot: Snapshot) -> Profile {
         let live = snapshot.live.into_iter().map(|sighting| {
             let account = self.accounts.get(&sighting.handle).cloned().unwrap_or_default();
-            self.settle(account, sighting)
+            let (place, thread, _) = self.settle(account, sighting);
+            (place, thread)
         });
         let live = live.collect();
         let threads = self.finished.threads(live, self.ranks_elsewhere);

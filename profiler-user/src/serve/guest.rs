@@ -20,7 +20,7 @@ use super::sessions::{Admitted, Applicant};
 use super::{Order, Ticket};
 use crate::ledger::allowance::{Allowance, Allowances};
 use crate::ledger::trace::Outlet;
-use crate::ledger::{Entry, Ledger, Occasion};
+use crate::ledger::{Entry, Ledger, Occasion, Snapshot};
 use crate::user::User;
 
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
@@ -95,7 +95,7 @@ impl Guest {
         let candidate = Candidate::find(*peer, request.pid)?;
 
         let ((entries, received), (answer, answered)) = (mpsc::channel(), mpsc::channel());
-        let trace_limit = request.trace_limit;
+        let (trace_limit, takes_dumps) = (request.trace_limit, request.takes_dumps());
         let applicant = Applicant {
             uid: peer.uid,
             request: Request { pid: candidate.pid(), ..request },
@@ -117,7 +117,7 @@ impl Guest {
             }
             Builder::new().name("ktaud-ledger".to_owned()).spawn_scoped(scope, move || {
                 if User::with_ids(peer.uid, peer.gid).act_as().is_ok() {
-                    keep(ledger, &received, &parcels);
+                    keep(ledger, &received, &parcels, takes_dumps);
                 }
             })?;
             Builder::new().name("ktaud-courier".to_owned()).spawn_scoped(scope, move || {
@@ -143,16 +143,26 @@ fn order_snapshots(mut stream: &UnixStream, session: &Session, receipts: &Receiv
     }
 }
 
-fn keep(mut ledger: Ledger, entries: &Receiver<Entry>, parcels: &Sender<Parcel>) {
+fn keep(
+    mut ledger: Ledger,
+    entries: &Receiver<Entry>,
+    parcels: &Sender<Parcel>,
+    takes_dumps: bool,
+) {
     while let Some(entry) = ledger.next_entry(entries) {
         // While this is held, the tracer grants the program no dump.
         let unread = match &entry {
+            Entry::Snapshot(Snapshot { occasion: Occasion::Requested, .. }) if !takes_dumps => {
+                continue;
+            }
             Entry::Snapshot(snapshot) => Some(Arc::clone(&snapshot.unread)),
             _ => None,
         };
         if let Some((occasion, profile)) = ledger.enter(entry) {
             let reply = if occasion == Occasion::Requested { Reply::Dump } else { Reply::Record };
-            let _ = parcels.send(Parcel::new(reply(Box::new(profile)), unread));
+            // The last profile outlives the ledger for as long as the client does not take it.
+            let charge = (occasion == Occasion::Final).then(|| ledger.take_charge());
+            let _ = parcels.send(Parcel::new(reply(Box::new(profile)), (unread, charge)));
         }
     }
 }

@@ -46,6 +46,9 @@ pub struct Options {
     /// How much of one user's traces may wait in memory to be written
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = observe::size)]
     max_trace_memory: u64,
+    /// How large the call trees of one user's runs may be, in all
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = observe::size)]
+    max_profile_memory: u64,
     /// Let users count hardware events, in the kernel too, whatever perf_event_paranoid says
     #[arg(long)]
     hardware_counters: bool,
@@ -121,7 +124,12 @@ impl Server<'_> {
     fn seat(&mut self, stream: UnixStream, orders: &UnboundedSender<Order>) {
         let Ok(peer) = service::peer(&stream) else { return };
         self.seats.retain(|_, seat| is_taken(seat));
-        let new_seat = || Arc::new(Allowances::new(self.options.max_trace_memory));
+        let new_seat = || {
+            Arc::new(Allowances::new(
+                self.options.max_trace_memory,
+                self.options.max_profile_memory,
+            ))
+        };
         let seat = self.seats.entry(peer.uid).or_insert_with(new_seat);
         let quota = self.options.max_sessions;
         if Arc::strong_count(seat) > quota {

@@ -15,7 +15,7 @@ use super::counters::Places;
 use crate::attend::Attendant;
 use crate::calibrate::{self, Untraced};
 use crate::kernel::{Kernel, Needs};
-use crate::ledger::allowance::{Allowance, Allowances};
+use crate::ledger::allowance::Allowances;
 use crate::ledger::{Entry, Ledger, Occasion};
 use crate::say;
 use crate::tracer::{SessionId, Settings, Targets, Tracer};
@@ -38,7 +38,7 @@ struct Session {
     uid: u32,
     entries: Sender<Entry>,
     counters: Places,
-    news: Allowance,
+    allowances: Allowances,
 }
 
 pub struct Sessions {
@@ -94,21 +94,21 @@ impl Sessions {
         warnings.into_iter().for_each(|warning| _ = entries.send(Entry::Warning(warning)));
         let run = Run { slowest: request.slowest, counters: request.counters, ..run };
         let mut ledger = Ledger::new(run, self.tracer.kernel.now_ns(), request.rank.is_some());
+        ledger.charge_to(&allowances.profiles);
         if !counters.is_empty() {
             ledger.share_counters(counters.names());
         }
         let observed = observe::bits(request.trace_limit.is_some(), !counters.is_empty());
-        let news = allowances.news.clone();
         let settings = Settings {
             options: request.options | observed | option::GUARDED,
             slowest: request.slowest,
             takes_clients: true,
             rank: request.rank,
             names_only_of: (!options.name_others && uid != 0).then_some(uid),
-            allowances,
+            allowances: allowances.clone(),
         };
         let session = self.tracer.begin(settings, entries.clone())?;
-        self.all.insert(session, Session { uid, entries, counters, news });
+        self.all.insert(session, Session { uid, entries, counters, allowances });
         let counting = if counters.is_empty() { Ok(()) } else { self.update_counters() };
         let adopted = counting.and_then(|()| self.adopt(session, request.pid));
         adopted.inspect_err(|_| self.end(session, None))?;
@@ -168,13 +168,11 @@ impl Sessions {
         installed.change_to(wanted, &self.tracer.kernel.programs)
     }
 
-    /// Ends the sessions of a user whose ledgers have fallen too far behind.
+    /// Ends the sessions of a user whose ledgers are too far behind, or hold too much.
     fn end_the_overrun(&mut self) {
-        const WARNING: &str = "the profile ends early, since your runs made threads faster than \
-            ktaud could account for them: leave out --trace, or use `sudo ktaud`";
-        let overrun = self.all.iter().filter(|(_, session)| session.news.is_spent());
-        for session in Vec::from_iter(overrun.map(|(&id, _)| id)) {
-            self.end(session, Some(WARNING.to_owned()));
+        let causes = self.all.iter().filter_map(|(&id, it)| Some((id, it.allowances.overrun()?)));
+        for (session, cause) in Vec::from_iter(causes) {
+            self.end(session, Some(format!("the profile ends early, since {cause}")));
         }
     }
 

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use ktau_common::protocol::{MAX_RECORDERS, NO_DESCRIPTOR, Ticket, VERSION, Welcome};
 use ktau_common::task::{Handle, option, silence, task_trait};
 use ktau_core::job;
+use ktau_core::roster::THREADS_NOT_RECORDED;
 
 use super::door::Token;
 use super::welcome::{self, Line};
 use super::{Process, Session, Tracer, thread, wake};
 use crate::kernel::Kernel;
 use crate::kernel::slots::Owner;
-use crate::ledger::{Entry, THREADS_NOT_RECORDED};
+use crate::ledger::Entry;
 
 /// Each wake-up of the daemon answers at most this many, so that a flood cannot starve the rest.
 const CALLERS_AT_ONCE: usize = 256;

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use ktau_common::message::{Notice, What};
 use ktau_common::task::{Handle, SlotId, option, task_trait};
 use ktau_core::event::Cause;
+use ktau_core::roster::THREADS_NOT_RECORDED;
 
 use super::thread::{self, Followed};
 use super::{FIRST_INSPECTION, Process, Session, Tracer};
+use crate::ledger::Entry;
 use crate::ledger::trace::Note;
-use crate::ledger::{Entry, THREADS_NOT_RECORDED};
 
 /// After this many notices the supply of slots is checked, and other work gets a turn.
 const NOTICES_AT_ONCE: usize = 64;

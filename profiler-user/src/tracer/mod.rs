@@ -336,3 +336,30 @@ impl Tracer {
 fn steal_ns() -> Option<u64> {
     Some(procfs::KernelStats::current().ok()?.total.steal_ms()? * 1_000_000)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_sessions_are_overrun_by_262_144_unread_entries_in_all() {
+        let (allowances, (ledger, unread)) = (Allowances::default(), std::sync::mpsc::channel());
+        let sessions = [(); 2].map(|()| Session {
+            settings: Settings { allowances: allowances.clone(), ..Settings::default() },
+            token: Token::new().unwrap(),
+            ledger: ledger.clone(),
+            dumps: dumps::Dumps::default(),
+            code_watcher: None,
+            started_ns: 0,
+            steal_before_ns: None,
+            losses_before: [0; 4],
+        });
+        let tell = |number: usize| sessions[number % 2].tell(Entry::Losses("any", 1));
+        (0..262_144).for_each(tell);
+        assert_eq!(allowances.overrun(), None);
+        tell(0);
+        assert!(allowances.overrun().unwrap().contains("made threads faster"));
+        unread.try_iter().take(2).for_each(drop);
+        assert_eq!(allowances.overrun(), None);
+    }
+}

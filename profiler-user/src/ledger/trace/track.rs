@@ -280,7 +280,7 @@ mod tests {
     #[test]
     fn stays_behind_a_false_mark_end_the_trace_and_are_counted() {
         const STAYS: u64 = 5000;
-        let allowance = Allowances::new(100 << 10).trace;
+        let allowance = Allowances::new(100 << 10, 0).trace;
         let null = BufWriter::new(std::fs::File::create("/dev/null").unwrap());
         let mut file = TraceFile::new(Box::new(null), u64::MAX, allowance.clone());
         let mut track = Track::new(1);
