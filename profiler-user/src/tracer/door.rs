@@ -6,10 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 
 use anyhow::{Context, Result};
-use ktau_common::protocol::{DOOR_PREFIX, Ticket};
-
-/// Clients try only the first few doors, but a launched command is told which one is its daemon's.
-const LAST_DOOR: u32 = 1 << 16;
+use ktau_common::protocol::{DOOR_PREFIX, DOORS, Ticket};
 
 pub struct Door {
     pub number: u32,
@@ -28,7 +25,9 @@ impl Door {
             let address = SocketAddr::from_abstract_name(format!("{DOOR_PREFIX}{number}")).ok()?;
             Some(Self { number, listener: UnixListener::bind_addr(&address).ok()? })
         };
-        let door = (0..LAST_DOOR)
+        // Clients try only the first few doors, but a launched command is told its daemon's.
+        let door = (0..DOORS)
+            .chain(unforeseeable_numbers(DOORS)?)
             .find_map(bind)
             .context("cannot listen on a Unix socket for linked programs")?;
         door.listener.set_nonblocking(true)?;
@@ -60,10 +59,7 @@ pub struct Token {
 
 impl Token {
     pub fn new() -> Result<Self> {
-        let mut random = [0; 4];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
-        let first = u32::from_ne_bytes(random).clamp(Ticket::FIRST_TOKEN, u32::MAX - 100);
-        (first..first + 100)
+        unforeseeable_numbers(Ticket::FIRST_TOKEN)?
             .find_map(|number| Self::claim(number).ok())
             .context("cannot bind a Unix socket")
     }
@@ -77,4 +73,13 @@ impl Token {
         let address = SocketAddr::from_abstract_name(format!("ktau/1/session/{number}"))?;
         Ok(Self { number, _claim: UnixDatagram::bind_addr(&address)? })
     }
+}
+
+/// A few numbers for abstract names, which any user could bind first if they were known.
+fn unforeseeable_numbers(least: u32) -> io::Result<std::ops::Range<u32>> {
+    const ATTEMPTS: u32 = 100;
+    let mut random = [0; 4];
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
+    let first = u32::from_ne_bytes(random).clamp(least, u32::MAX - ATTEMPTS);
+    Ok(first..first + ATTEMPTS)
 }
