@@ -14,7 +14,12 @@ const NO_GENERATION: u64 = u64::MAX;
 
 /// Why a thread is diverted. It stays so for as long as one reason holds.
 #[derive(Clone, Copy)]
-pub struct Reason(pub u32);
+pub enum Reason {
+    /// Settings, controls, or a skipped call that has yet to stop.
+    Policy = 1,
+    /// A trace, counters or probes.
+    Observed = 2,
+}
 
 #[derive(Default)]
 pub struct Diversion {
@@ -34,8 +39,8 @@ impl Diversion {
 
 impl Recorder {
     pub fn set_diverted(&mut self, reason: Reason, holds: bool) {
-        let others = self.diversion.reasons & !reason.0;
-        self.diversion.reasons = if holds { others | reason.0 } else { others };
+        let others = self.diversion.reasons & !(reason as u32);
+        self.diversion.reasons = if holds { others | reason as u32 } else { others };
         self.park();
     }
 

@@ -11,7 +11,6 @@ use crate::diversion::Reason;
 use crate::recorder::Recorder;
 use crate::{process, sys};
 
-const OBSERVED: Reason = Reason(1 << 30);
 /// More marks than one start or stop leaves.
 const SPARE_MARKS: u64 = 32;
 /// A thread whose ring is full waits for the daemon in this many naps, and then drops marks.
@@ -40,7 +39,7 @@ impl Recorder {
         let announced = (options & option::ANNOUNCE != 0).then_some(0);
         self.observers = Observers { ring, counts, announced, ..Observers::default() };
         self.own_work(|_| {});
-        self.set_diverted(OBSERVED, ring.is_some() || counts || announced.is_some());
+        self.set_diverted(Reason::Observed, ring.is_some() || counts || announced.is_some());
     }
 
     /// Has the eBPF side bring the perf counters in the slot up to date.

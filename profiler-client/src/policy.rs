@@ -16,9 +16,6 @@ use crate::memory::Memory;
 use crate::recorder::Recorder;
 use crate::{control, settings};
 
-/// Settings, controls, or a skipped call that has yet to stop.
-const POLICY: Reason = Reason(1);
-
 /// The values of a function's private note.
 const IS_SKIPPED: usize = 0;
 /// 0 until the function has been judged.
@@ -76,7 +73,7 @@ impl Recorder {
             || self.policy.watches_calls
             || !self.is_recording()
             || self.is_reset_due();
-        self.set_diverted(POLICY, holds);
+        self.set_diverted(Reason::Policy, holds);
     }
 
     /// Neither paused nor switched off.
@@ -121,7 +118,7 @@ impl Recorder {
                 engine.make_room_to_skip();
                 engine.try_skip(site.key, name_key)
             });
-        self.set_diverted(POLICY, true);
+        self.set_diverted(Reason::Policy, true);
         skipped
     }
 

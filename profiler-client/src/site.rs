@@ -25,13 +25,7 @@ impl Site {
     /// The option `kind` of [`scope!`](crate::scope).
     #[must_use]
     pub const fn kind(mut self, kind: Kind) -> Self {
-        self.0.flags = self.0.flags & !flag::GENERAL
-            | match kind {
-                Kind::Function => 0,
-                Kind::Marker => flag::MARKER,
-                Kind::Wrapper => flag::WRAPPER,
-                Kind::General => flag::GENERAL,
-            };
+        self.0.flags = self.0.flags & !flag::GENERAL | flags_of(kind);
         self
     }
 
@@ -59,5 +53,15 @@ impl Site {
             });
         }
         scope
+    }
+}
+
+/// Also a kind's number in the C interface.
+pub(crate) const fn flags_of(kind: Kind) -> u32 {
+    match kind {
+        Kind::Function => 0,
+        Kind::Marker => flag::MARKER,
+        Kind::Wrapper => flag::WRAPPER,
+        Kind::General => flag::GENERAL,
     }
 }

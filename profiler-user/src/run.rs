@@ -137,7 +137,8 @@ impl Profiling {
     /// Call it once the targets are followed.
     fn place_probes(&mut self, launched: bool) -> Result<()> {
         if let Some((plan, program)) = self.planned.take() {
-            let probing = plan.start(
+            let probing = Probing::start(
+                plan,
                 program,
                 self.writer.entries.clone(),
                 &self.tracer.pids(self.session),

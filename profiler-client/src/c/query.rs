@@ -2,9 +2,7 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use ktau_core::engine::site::flag;
-
-use crate::{Call, Cost, Group, Kind, Snapshot, live, sys, thread};
+use crate::{Call, Cost, Group, Snapshot, live, site, sys, thread};
 
 /// `KTAU_NOT_MEASURED`. It is larger than any limit that a test could set.
 const NOT_MEASURED: u64 = u64::MAX;
@@ -79,12 +77,7 @@ fn describe(depth: usize, call: Call, texts: &mut Vec<CString>) -> CCall {
         depth: depth as u32,
         order: call.order() as u32,
         threads: call.threads(),
-        kind: match call.kind() {
-            Kind::Function => 0,
-            Kind::Marker => flag::MARKER,
-            Kind::Wrapper => flag::WRAPPER,
-            Kind::General => flag::GENERAL,
-        },
+        kind: site::flags_of(call.kind()),
         is_open: call.is_open().into(),
         is_throttled: call.is_throttled().into(),
         calls: call.calls(),

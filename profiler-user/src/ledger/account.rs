@@ -4,19 +4,17 @@
 //! went, and the rest happened after its last boundary, in the innermost open call.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
 
 use ktau_common::slot::CELLS;
 use ktau_core::annotations::Annotations;
 use ktau_core::cost::Cost;
-use ktau_core::engine::{Harvest, used_bytes};
+use ktau_core::engine::Harvest;
 use ktau_core::profile::Thread;
 use ktau_core::roster;
 use ktau_core::tree::TreeBuilder;
 
-use super::Stretch;
 use super::names::Names;
+use super::{Stretch, arena};
 
 /// More distinct keys than this in one tree, even with those inherited, can only be invented.
 const MAX_KEYS: usize = 4 * CELLS;
@@ -71,7 +69,7 @@ impl Account {
         }
         whole.set_wall_ns(stretch.wall_ns);
         self.ktau_ns = self.ktau_ns.saturating_add(stretch.own_ns);
-        let copied = stretch.arena.as_deref().map(copy);
+        let copied = stretch.arena.as_deref().map(arena::copy);
         let Some(records) = copied.as_deref().or(probed) else {
             self.give_unclaimed_to_root();
             self.unclaimed = whole;
@@ -106,20 +104,5 @@ impl Account {
 
     fn give_unclaimed_to_root(&mut self) {
         self.tree.node_mut(0).own += &std::mem::take(&mut self.unclaimed);
-    }
-}
-
-/// A copy cannot change while it is checked. It is no larger than the memory that the client
-/// itself has paid for, whatever size it claims.
-fn copy(arena: &File) -> Vec<u8> {
-    let read = |len: usize| {
-        let mut bytes = vec![0; len];
-        if arena.read_exact_at(&mut bytes, 0).is_ok() { bytes } else { vec![u8::MAX] }
-    };
-    let start = read(4096);
-    let allocated = arena.metadata().map_or(0, |file| file.blocks() as usize * 512);
-    match used_bytes(&start).min(allocated) {
-        ..=4096 => start,
-        len => read(len),
     }
 }

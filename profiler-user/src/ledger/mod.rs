@@ -6,6 +6,7 @@
 
 mod account;
 pub mod allowance;
+mod arena;
 mod names;
 mod probed;
 pub mod trace;

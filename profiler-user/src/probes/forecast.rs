@@ -76,18 +76,28 @@ pub fn mentioned_files(command: &[OsString]) -> Files {
     paths.iter().filter_map(|path| launch_files(path.as_os_str()).ok()).flat_map(flatten).collect()
 }
 
-/// The libraries that patterns name by a path, or that lie in one of `folders`.
-pub fn plugin_files(wishes: &Wishes, folders: impl Iterator<Item = PathBuf>) -> Files {
+/// The libraries that patterns name by a path, or that lie in one of the command's [`plugin_folders`].
+pub fn plugin_files(wishes: &Wishes, command: &[OsString]) -> Files {
     if wishes.libraries().next().is_none() {
         return Vec::new();
     }
     let named = wishes.libraries().filter(|library| library.contains('/')).map(PathBuf::from);
-    let listed = folders
+    let listed = plugin_folders(command)
+        .into_iter()
         .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
         .map(|entry| entry.path());
     let paths = named.chain(listed.filter(|path| wishes.concern(path, false)));
     paths
         .filter_map(|path| Some((ElfFile::open(fs::canonicalize(path).ok()?).ok()?, false)))
+        .collect()
+}
+
+fn plugin_folders(command: &[OsString]) -> Vec<PathBuf> {
+    let listed = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let named = command[1..].iter().map(Path::new).filter(|path| path.is_file());
+    let beside = std::iter::once(Path::new(&command[0])).chain(named).filter_map(Path::parent);
+    std::env::split_paths(&listed)
+        .chain(beside.chain([Path::new(".")]).map(Path::to_owned))
         .collect()
 }
 

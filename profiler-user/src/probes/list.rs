@@ -23,7 +23,7 @@ pub fn run(args: &ProfileArgs) -> Result<u8> {
         }
     } else {
         files = forecast::own_files(&args.command)?.0;
-        files.extend(forecast::plugin_files(&wishes, super::plugin_folders(&args.command)));
+        files.extend(forecast::plugin_files(&wishes, &args.command));
     }
     let (mut seen, mut listing) = (std::collections::HashSet::new(), String::new());
     for (file, is_program) in files.into_iter().filter(|(file, _)| seen.insert(file.id())) {

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use ktau_core::engine::describe_node;
@@ -14,6 +13,7 @@ use ktau_core::trace::OwnedSite;
 use ktau_core::trace::ring::Sense;
 
 use super::{Call, Origin, Track};
+use crate::ledger::arena;
 
 /// Bounds what a client can make the daemon remember.
 const MAX_NAME_BYTES: usize = 64 << 20;
@@ -46,10 +46,7 @@ impl ClientTree {
         if let Some(&(caller, _)) = self.nodes.get(&node) {
             return Some(caller);
         }
-        let fetch = |offset: usize, len| {
-            let mut bytes = vec![0; len];
-            self.arena.read_exact_at(&mut bytes, offset as u64).ok().map(|()| bytes)
-        };
+        let fetch = |offset, len| arena::fetch(&self.arena, offset, len);
         let (caller, site) =
             describe_node(node, fetch).filter(|_| self.name_bytes < MAX_NAME_BYTES)?;
         self.name_bytes += size_of_val(&site) + site.name.len() + site.file.len();

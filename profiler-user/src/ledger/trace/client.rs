@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use ktau_core::trace::ring::{self, Ring};
 use rustix::mm::{self, MapFlags, ProtFlags};
+
+use crate::ledger::arena;
 
 pub struct Client {
     arena: Arc<File>,
@@ -33,8 +34,7 @@ impl Client {
     }
 
     pub fn fetch(&self, offset: usize, len: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        self.arena.read_exact_at(&mut bytes, offset as u64).ok().map(|()| bytes)
+        arena::fetch(&self.arena, offset, len)
     }
 }
 
