@@ -25,9 +25,11 @@ const LEAST_DEVIATIONS: f32 = 5.0;
 /// and by this part of a median rank's whole time.
 const LEAST_PART_OF_RUN: f32 = 0.005;
 
-/// Time that a culprit took ranks this much higher than other excess, which is often only the
+/// Excess that a culprit caused ranks this much higher than other excess, which is often only the
 /// time spent waiting for the culprit's victim.
 const CULPRIT_WEIGHT: u64 = 10;
+/// The groups in which a culprit's time lies.
+const TAKEN_GROUPS: [Group; 3] = [Group::Sched, Group::Irq, Group::Bh];
 
 /// One function on one rank. There may be millions, hence `f32`.
 #[derive(Clone, Copy, Default)]
@@ -101,6 +103,8 @@ pub struct Outlier {
     pub median_ns: u64,
     /// The group that grew most over its median (`None` for user time), and by how much.
     pub growth: (Option<Group>, u64),
+    /// The same among the groups that no culprit can swell.
+    own_growth: (Option<Group>, u64),
     /// The outside culprit that took much more here than on the median rank, and what it took.
     pub culprit: Option<(String, u64)>,
 }
@@ -110,21 +114,31 @@ impl Outlier {
         self.own_ns.saturating_sub(self.median_ns)
     }
 
+    /// How much it tells of why the job was slow. A culprit that took time from a rank which was
+    /// waiting anyway delayed nobody, and excess in an MPI call is mostly such waiting.
+    fn weight(&self) -> u64 {
+        let taken_ns = self.culprit.as_ref().map_or(0, |culprit| culprit.1);
+        let caused_ns = taken_ns.min(self.excess_ns());
+        let weight = self.excess_ns().max(caused_ns.saturating_mul(CULPRIT_WEIGHT));
+        let weight = weight.max(taken_ns / CULPRIT_WEIGHT);
+        if self.function.starts_with("MPI_") { weight / 2 } else { weight }
+    }
+
     /// The name of what grew most.
     pub(crate) fn grown_part(&self, profile: &Profile) -> &'static str {
-        match self.growth.0 {
-            _ if !profile.run.measured.contains(Group::Kernel) => "wall",
-            group => group.map_or("user", Group::name),
-        }
+        part_name(self.growth.0, profile)
     }
 
     /// The finding in a plain sentence. Safe on a terminal.
-    pub(crate) fn explanation(&self, profile: &Profile) -> String {
+    pub fn explanation(&self, profile: &Profile) -> String {
+        let grew =
+            |(group, ns)| format!("{} time grew by {}", part_name(group, profile), duration(ns));
         let cause = match &self.culprit {
-            Some((name, ns)) => format!("{name} took {} of it", duration(*ns)),
-            None => {
-                format!("{} time grew by {}", self.grown_part(profile), duration(self.growth.1))
+            Some((name, ns)) if self.own_growth.1 > ns / 2 => {
+                format!("{name} took {} of it, and {}", duration(*ns), grew(self.own_growth))
             }
+            Some((name, ns)) => format!("{name} took {} of it", duration(*ns)),
+            None => grew(self.growth),
         };
         let [own, median] = [self.own_ns, self.median_ns].map(duration);
         let Self { rank, function, .. } = self;
@@ -215,7 +229,18 @@ impl RanksBuilder {
         by_name.into_values().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
     }
 
-    pub fn finish(mut self, events: &EventTable) -> Ranks {
+    pub(crate) fn rank_count(&self) -> usize {
+        self.ranks.len()
+    }
+
+    /// The N of each rank that ran a function, and the parts of its self time there.
+    pub(crate) fn parts(&self, function: &str) -> impl Iterator<Item = (u32, &[f32; PART_COUNT])> {
+        let cells = self.function_indices.get(function).map(|&index| &self.cells[index]);
+        let cells = cells.into_iter().flatten().zip(&self.ranks);
+        cells.filter(|(cell, _)| cell.ran).map(|(cell, rank)| (rank.node, &cell.part_ns))
+    }
+
+    pub fn finish(&mut self, events: &EventTable) -> Ranks {
         // A launcher and its helpers are no ranks, and would only skew the medians.
         let has_mpi = self.ranks.iter().any(|rank| rank.is_mpi_rank);
         let compared = |rank: &Rank| rank.is_mpi_rank || !has_mpi;
@@ -236,12 +261,12 @@ impl RanksBuilder {
         }
         result.spreads.sort_by(|a, b| (b.most.0, &a.function).cmp(&(a.most.0, &b.function)));
         result.outliers.sort_by_cached_key(|outlier| {
-            let taken_ns = outlier.culprit.as_ref().map_or(0, |culprit| culprit.1);
-            let weight = outlier.excess_ns().max(taken_ns.saturating_mul(CULPRIT_WEIGHT));
-            (std::cmp::Reverse(weight), outlier.rank.node, outlier.function.clone())
+            (std::cmp::Reverse(outlier.weight()), outlier.rank.node, outlier.function.clone())
         });
-        self.ranks.retain(compared);
-        Ranks { ranks: self.ranks, ..result }
+        Ranks {
+            ranks: self.ranks.iter().filter(|rank| compared(rank)).cloned().collect(),
+            ..result
+        }
     }
 }
 
@@ -281,6 +306,10 @@ impl Ranks {
                 let groups = [None].into_iter().chain(Group::PARTS.map(Some));
                 let growths =
                     cell.part_ns.iter().zip(part_medians).map(|(ns, median)| (ns - median) as u64);
+                let growths = groups.zip(growths);
+                let own_growths = growths
+                    .clone()
+                    .filter(|(group, _)| group.is_none_or(|group| !TAKEN_GROUPS.contains(&group)));
                 let named = events.get(cell.culprit).filter(|_| noisy).and_then(|event| {
                     match task_name(event) {
                         Some(name) if cell.namesakes > 1 => {
@@ -294,12 +323,20 @@ impl Ranks {
                     function: function.clone(),
                     own_ns: cell.wall_ns() as u64,
                     median_ns,
-                    growth: groups.zip(growths).max_by_key(|growth| growth.1).unwrap_or_default(),
+                    growth: growths.max_by_key(|growth| growth.1).unwrap_or_default(),
+                    own_growth: own_growths.max_by_key(|growth| growth.1).unwrap_or_default(),
                     culprit: named.map(|name| (name, cell.culprit_ns as u64)),
                 });
             }
         }
         self.spreads.push(Spread { function, ranks: cells.len(), median_ns, least, most });
+    }
+}
+
+fn part_name(group: Option<Group>, profile: &Profile) -> &'static str {
+    match group {
+        _ if !profile.run.measured.contains(Group::Kernel) => "wall",
+        group => group.map_or("user", Group::name),
     }
 }
 

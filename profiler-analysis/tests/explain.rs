@@ -140,6 +140,42 @@ fn the_noisy_rank_comes_before_those_that_wait_for_it() {
 }
 
 #[test]
+fn the_rank_that_is_slow_by_its_own_faults_comes_before_a_disturbed_one_that_waits() {
+    const MS: u64 = 1_000_000;
+    for size in [2, 4] {
+        let mut sketch = Sketch::new("job");
+        for rank in 0..size {
+            let faults = [Stay::new(Kind::MinorFault, "minor_fault", 9, 400 * MS)];
+            let taken_ns = if rank == 0 && size > 2 { 230 * MS } else { 0 };
+            let (stays, wait_ns) = if rank == 1 { (&faults[..], MS) } else { (&[][..], 410 * MS) };
+            sketch.calls(&["step"], 1, 30 * MS, stays);
+            let taken = [Stay::preempted_by("cc", 7, taken_ns)];
+            sketch.calls(&["MPI_Barrier"], 1, wait_ns - taken_ns, &taken);
+            sketch.end_thread(rank).rank = Some(rank);
+        }
+        let profile = sketch.finish();
+        let outliers = Ranks::of(&profile).outliers;
+        assert_eq!(
+            outliers[0].explanation(&profile),
+            "Rank 1 spent 430 ms in step, against a median of 30.0 ms: EXCEPT time grew by 400 ms."
+        );
+        assert_eq!((outliers[1].rank.node, outliers[1].function.as_str()), (0, "MPI_Barrier"));
+    }
+}
+
+#[test]
+fn a_culprit_does_not_hide_what_else_grew() {
+    let mut sketch = Sketch::new("job");
+    sketch.calls(&["step"], 1, 1000, &[]).end_thread(0);
+    let stays =
+        [Stay::preempted_by("cc", 7, 5000), Stay::new(Kind::MinorFault, "minor_fault", 9, 4000)];
+    sketch.calls(&["step"], 1, 1000, &stays).end_thread(1);
+    let profile = sketch.finish();
+    let finding = Ranks::of(&profile).outliers[0].explanation(&profile);
+    assert!(finding.ends_with("took 5.00 us of it, and EXCEPT time grew by 4.00 us."), "{finding}");
+}
+
+#[test]
 fn a_function_is_found_by_a_short_name_and_suggested_for_a_slip() {
     let names = [
         "server::http::handle",

@@ -44,6 +44,7 @@ fn main() -> Result<()> {
             ("--stats", "self mean"),
             ("--noise", "kworker"),
             ("--by=rank", &planted),
+            ("--format=html", &planted),
         ];
         for (view, expected) in views {
             let (seconds, megabytes, text) =

@@ -57,6 +57,7 @@ struct ThreadTimes {
 #[derive(Default)]
 pub(super) struct HeatBuilder {
     names: Numbered<String>,
+    /// Empty once there is a second rank, and the columns are ranks.
     threads: Vec<ThreadTimes>,
     ranks: RanksBuilder,
     /// Where each event's exclusive time goes.
@@ -67,6 +68,9 @@ impl HeatBuilder {
     pub fn add(&mut self, events: &EventTable, thread: &Thread) {
         if thread.rank.is_some() {
             self.ranks.add(events, thread);
+        }
+        if self.ranks.rank_count() > 1 {
+            return self.threads.clear();
         }
         let new_events = events.events().iter().skip(self.part_of_event.len());
         self.part_of_event.extend(new_events.map(|event| {
@@ -123,11 +127,16 @@ impl HeatBuilder {
         let row_of_name = |name| chosen.iter().position(|index| functions.get(name) == Some(index));
         let row_of_name: Vec<_> = self.names.items.iter().map(row_of_name).collect();
         let mut cells = vec![vec![None; columns.len()]; chosen.len()];
-        for (place, thread) in self.threads.iter().enumerate() {
-            let column =
-                if by_rank { column_of_node.get(&thread.numbers[0]) } else { Some(&place) };
+        if by_rank {
+            for (row, &function) in cells.iter_mut().zip(&chosen) {
+                for (node, parts) in self.ranks.parts(&totals.label(function)) {
+                    row[column_of_node[&node]] = Some(*parts);
+                }
+            }
+        }
+        for (column, thread) in self.threads.iter().enumerate() {
             for (name, parts) in &thread.cells {
-                if let (Some(row), Some(&column)) = (row_of_name[*name as usize], column) {
+                if let Some(row) = row_of_name[*name as usize] {
                     let sums = cells[row][column].get_or_insert([0.0; PART_COUNT]);
                     sums.iter_mut().zip(parts).for_each(|(sum, ns)| *sum += ns);
                 }

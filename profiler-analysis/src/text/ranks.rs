@@ -27,6 +27,9 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
         None => "No rank stands out from the median.".to_owned(),
         Some(worst) => worst.explanation(profile),
     });
+    if let Some(worst) = outliers.first() {
+        page.paragraph(&format!("`--rank {}` shows that rank alone.", worst.rank.node));
+    }
 
     let rows = outliers.iter().map(|outlier| {
         let cells = vec![
