@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, ValueEnum};
 use ktau_common::task::option;
 use ktau_core::tau::Layout;
@@ -89,19 +90,35 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// Parses the command line. A stray word is most often a command without its `--`.
+/// Parses the command line, and adds a tip to the refusal of a common mistake.
 pub fn parse<Program: clap::Parser>(example: &str) -> Program {
-    use clap::error::{ContextKind, ContextValue, ErrorKind};
     Program::try_parse().unwrap_or_else(|mut error| {
-        let word = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
-        let is_stray = matches!(
-            error.kind(),
-            ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
-        ) && word.is_some_and(|word| !word.to_string().starts_with('-'));
-        if is_stray {
-            let tip = format!("a command to profile comes after `--`, as in `{example}`");
+        if let Some(tip) = tip(&error, example) {
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
         }
         error.exit()
     })
+}
+
+fn tip(error: &clap::Error, example: &str) -> Option<String> {
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    let word = context(ContextKind::InvalidArg).or(context(ContextKind::InvalidSubcommand))?;
+    if error.kind() == ErrorKind::InvalidValue && word.starts_with("--pid") {
+        return Some("`pidof NAME` prints nothing while no such program runs".to_owned());
+    }
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand | ErrorKind::ArgumentConflict
+    ) && !word.starts_with('-');
+    if !is_stray || !context(ContextKind::Usage)?.contains("<COMMAND>") {
+        return None;
+    }
+    match word.as_str() {
+        "doctor" | "serve" => Some(format!("did you mean `sudo ktaud {word}`?")),
+        "run" | "report" | "replay" | "check" | "diff" => {
+            Some(format!("did you mean `ktau {word}`?"))
+        }
+        _ if error.get(ContextKind::SuggestedSubcommand).is_some() && !word.contains('/') => None,
+        _ => Some(format!("a command to profile comes after `--`, as in `{example}`")),
+    }
 }

@@ -32,7 +32,7 @@ pub enum Error {
     NoSymbols { path: PathBuf, debug_file: Option<PathBuf> },
     #[error("the pattern {pattern:?} lacks a name; write NAME or LIBRARY:NAME, such as libc:read")]
     EmptyPattern { pattern: String },
-    #[error("no function in {path:?} matches {pattern:?}{}{}", suggest(near), strip_hint(*stripped))]
+    #[error("no function in {path:?} matches {pattern:?}{}{}", suggest_or_list(near), strip_hint(*stripped))]
     NoMatch { path: PathBuf, pattern: String, near: Vec<String>, stripped: bool },
     #[error("{path:?} has no static probes; use a build that has them (often --enable-dtrace)")]
     NoStaticProbes { path: PathBuf },
@@ -46,6 +46,13 @@ fn suggest(names: &[String]) -> String {
     match names {
         [] => String::new(),
         _ => format!("; did you mean {}?", printable(&names.join(", "))),
+    }
+}
+
+fn suggest_or_list(names: &[String]) -> String {
+    match names {
+        [] => "; `--list '*'` shows those that it has".to_owned(),
+        _ => suggest(names),
     }
 }
 

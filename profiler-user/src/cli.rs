@@ -7,6 +7,11 @@ use clap::{ArgGroup, Args, Parser, Subcommand};
 use ktau_launch::observe::ObserveOptions;
 use ktau_launch::options::RunOptions;
 
+const USAGE: &str = "\
+ktaud [OPTIONS] -- <COMMAND>...
+       ktaud [OPTIONS] <--pid <P[,P...]>|--cgroup <PATH>|--all>
+       ktaud <doctor|serve>";
+
 const EXAMPLES: &str = "\
 Examples:
   sudo ktaud -- ./app --its --arguments
@@ -20,7 +25,7 @@ its options with 2.";
 /// Profiles programs, and tells for each function how much of its time was user code and how much
 /// was which part of the kernel.
 #[derive(Parser)]
-#[command(name = "ktaud", version, after_help = EXAMPLES)]
+#[command(name = "ktaud", version, override_usage = USAGE, after_help = EXAMPLES)]
 #[command(
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
@@ -29,11 +34,11 @@ its options with 2.";
 pub struct Cli {
     #[command(subcommand)]
     pub subcommand: Option<Task>,
-    #[command(flatten)]
-    pub profile: ProfileArgs,
     /// Also print diagnostics, those of the eBPF programs included
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    #[command(flatten)]
+    pub profile: ProfileArgs,
 }
 
 #[derive(Subcommand)]
@@ -51,7 +56,7 @@ pub struct ProfileArgs {
     #[arg(last = true)]
     pub command: Vec<OsString>,
     /// Attach to running processes until they end, Ctrl-C or --duration
-    #[arg(short, long, value_name = "P[,P...]", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    #[arg(short, long, value_name = "P[,P...]", value_delimiter = ',', num_args = 1.., value_parser = pid)]
     pub pid: Vec<u32>,
     /// Attach to every process in a cgroup, present and later
     #[arg(long, value_name = "PATH")]
@@ -79,6 +84,11 @@ pub struct ProfileArgs {
 
     #[command(flatten)]
     pub observe: ObserveOptions<crate::kernel::counters::Counter>,
+}
+
+fn pid(text: &str) -> Result<u32, &'static str> {
+    let pid = text.parse().ok().filter(|&pid: &i32| pid > 0);
+    pid.map(i32::cast_unsigned).ok_or("give the number of a process, as in `--pid $(pidof NAME)`")
 }
 
 impl std::ops::Deref for ProfileArgs {

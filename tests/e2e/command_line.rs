@@ -116,3 +116,27 @@ fn a_command_without_its_dashes_gets_a_tip() {
         refusal.assert_mentions(&["comes after `--`"]);
     }
 }
+
+#[test]
+fn each_common_mistake_gets_its_own_tip() {
+    let refusal = |line: &str| {
+        let (program, words) = line.split_once(' ').unwrap();
+        let refusal = Process::run(Command::new(built(program)).args(words.split(' ')));
+        assert_eq!(refusal.status, 2, "{line}");
+        refusal
+    };
+    refusal("ktaud report").assert_mentions(&["`ktau report`"]);
+    refusal("ktau doctor").assert_mentions(&["`sudo ktaud doctor`"]);
+    refusal("ktaud --pid redis").assert_mentions(&["$(pidof NAME)"]);
+    refusal("ktaud --pid --duration 1s").assert_mentions(&["prints nothing"]);
+    for line in ["ktau reprot", "ktau report one two"] {
+        assert!(!refusal(line).stderr.contains("comes after `--`"), "{line}");
+    }
+}
+
+#[test]
+fn pids_may_be_parted_by_spaces_as_pidof_prints_them() {
+    let failed = lab!().ktaud(&["--pid", "4194305", "4194306"]).start().process.finish();
+    assert_eq!(failed.status, 125);
+    failed.assert_mentions(&["no such process"]);
+}
