@@ -105,6 +105,7 @@ fn a_mistyped_budget_is_an_error_with_its_line() {
         ("maximum.faults = 0", "3: unknown field `maximum`"),
         ("max.TCP.calls = 0", "3: put a metric with a dot in quotes"),
         ("max.faults = 0\nwarm_up.syscalls = 1", "4: a warm-up of `syscalls` applies to no limit"),
+        ("max.faults = 0\nwarm_up.calls = 1", "4: `calls` only leaves the slowest calls out"),
         ("max.fsync = 0", "3: `fsync` is not a metric; did you mean `SYSCALL:fsync.calls`?"),
         ("max.'SYSCAL.time' = 0", "3: `SYSCAL.time` is not a metric; did you mean `SYSCALL.time`?"),
         ("max.p99 = 2ms", "3: "),

@@ -289,3 +289,13 @@ fn the_advice_to_keep_more_calls_stays_within_what_the_option_takes() {
     assert_shows(&profile, View::Tail("few".into()), &["`--slowest 50` would keep all"]);
     assert_shows(&profile, View::Tail("many".into()), &["`--slowest 1000` would keep more"]);
 }
+
+#[test]
+fn an_empty_view_says_why() {
+    let unmarked = Sketch::new("run").calls(&[], 1, 1000, &[]).finish();
+    let choosy = Order { include: vec!["nothing".into()], ..Order::default() };
+    for view in [View::Flat, View::Stats, View::Latency] {
+        assert!(render(&server(), &view, &choosy, None).unwrap().contains("passes the filters"));
+        assert_shows(&unmarked, view, &["No function was recorded; mark"]);
+    }
+}

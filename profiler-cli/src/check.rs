@@ -21,19 +21,25 @@ Metrics:
              calls, errors, counter:NAME, GROUP.calls, GROUP:ROUTINE.calls
   times      wall, user, kernel, blocked, preempted, GROUP.time, GROUP:ROUTINE.time
   latencies  p50, p90, p99, p999, max
-Add /call to a count or a time to limit the mean of a call, as in syscalls/call=2.
+Counts and times are sums over all calls, with callees. Add /call to limit the mean of a call,
+as in syscalls/call=2.
 GROUP is SYSCALL, IRQ, BH, SCHED, EXCEPT, SIGNAL, SOCKET, TCP, ICMP or KERNEL.
 
 Example:
   sudo ktaud -- ./app
   ktau check --function handle --max SYSCALL:fsync.calls=0 --max p99=2ms
 
+A file of budgets:
+  [[budget]]
+  function = \"handle\"
+  max = { syscalls = 0, p99 = \"2ms\" }
+
 Exit status: 0 within budget, 1 over it, 2 could not measure.")]
 pub struct Options {
     /// An output directory of ktau or TAU
     #[arg(default_value = "ktau-out")]
     dir: PathBuf,
-    /// A function to hold to all of the limits
+    /// A function to hold to all of the limits; repeat it for several
     #[arg(long, value_name = "F", requires = "max", required_unless_present = "budgets")]
     function: Vec<String>,
     /// A limit, such as syscalls=0, wall/call=50us or p99=2ms

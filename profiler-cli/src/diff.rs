@@ -15,7 +15,7 @@ use crate::{input, output};
 pub struct Options {
     /// The output directory of the earlier run
     before: PathBuf,
-    /// That of the later run
+    /// The output directory of the later run
     after: PathBuf,
     /// What to write
     #[arg(long, value_enum, default_value_t = Format::Text)]

@@ -15,9 +15,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+const FIRST_STEPS: &str = "\
+First make a profile, then look at it:
+  sudo ktaud -- ./app    (without root: ktau run -- ./app)
+  ktau report";
+
 /// Reports on merged kernel and user profiles.
 #[derive(Parser)]
-#[command(name = "ktau", version, max_term_width = 100)]
+#[command(name = "ktau", version, max_term_width = 100, after_help = FIRST_STEPS)]
 enum Command {
     /// Profile a command without root, through `ktaud serve`
     Run(run::Options),
@@ -28,6 +33,7 @@ enum Command {
     /// Turn a trace, or a window of it, into a profile
     Replay(replay::Options),
     /// Hold functions to budgets of system calls, faults or time
+    #[command(arg_required_else_help = true)]
     Check(check::Options),
     /// Show what changed between two runs
     Diff(diff::Options),

@@ -15,7 +15,13 @@ use ktau_core::profile::Profile;
 pub fn write(file: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let failed = |error: &io::Error| {
         let place = file.map_or_else(|| "standard output".to_owned(), shown);
-        anyhow!("cannot write to {place}: {error}; choose a place that is writable and has room")
+        let fix = match error.kind() {
+            io::ErrorKind::IsADirectory => {
+                "-o names a file to write, and a profile to read needs no -o"
+            }
+            _ => "choose a place that is writable and has room",
+        };
+        anyhow!("cannot write to {place}: {error}; {fix}")
     };
     let sink: Box<dyn Write> = match file {
         Some(file) => Box::new(File::create(file).map_err(|error| failed(&error))?),

@@ -21,6 +21,13 @@ const WINDOWS_PER_PASS: u64 = 256;
 const MOST_WINDOWS: u64 = 100_000;
 
 #[derive(clap::Args)]
+#[command(override_usage = "\
+ktau replay [OPTIONS] [DIR] --output <OUT>
+       ktau replay [OPTIONS] [DIR] --print")]
+#[command(after_help = "\
+Example:
+  sudo ktaud --trace -- ./app
+  ktau replay --from 1.5s --to 2s -o spike && ktau report spike")]
 pub struct Options {
     /// An output directory of `ktaud --trace`
     #[arg(default_value = "ktau-out")]
@@ -31,11 +38,11 @@ pub struct Options {
     /// End this long after the first traced event
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     to: Option<u64>,
-    /// Write a series, with a profile for each stretch of this length, into DIR/00000 and so on
+    /// Write a series, with a profile for each stretch of this length, into OUT/00000 and so on
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     every: Option<u64>,
     /// Where to write the profile
-    #[arg(short, long, value_name = "DIR", required_unless_present = "print")]
+    #[arg(short, long, value_name = "OUT", required_unless_present = "print")]
     output: Option<PathBuf>,
     /// Replace another run's files in that directory
     #[arg(long)]

@@ -15,6 +15,12 @@ use ktau_analysis::totals::{Totals, TotalsBuilder};
 use crate::{input, output, replay, text_report};
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ktau report prof --sort SYSCALL --top 10    which functions spend most in system calls?
+  ktau report prof --tail handle              why were the slowest calls slow?
+  ktau report prof --by rank                  which MPI rank holds the others up?
+  ktau report prof -o report.html")]
 pub struct Options {
     /// An output directory of ktau or TAU
     #[arg(default_value = "ktau-out")]
@@ -63,17 +69,43 @@ impl Format {
             extension => clap::ValueEnum::from_str(extension, false).ok(),
         }
     }
+
+    /// A name for the file, if the format would only garble a terminal.
+    fn file_needed(self) -> Option<&'static str> {
+        match self {
+            Self::Html => Some("report.html"),
+            Self::Pprof => Some("profile.pb.gz"),
+            Self::Perfetto => Some("run.pftrace"),
+            Self::Text | Self::Json | Self::Csv | Self::Folded => None,
+        }
+    }
+}
+
+fn is_picture(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    ["svg", "png", "pdf"].iter().any(|picture| extension.eq_ignore_ascii_case(picture))
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let file = options.output.as_deref();
     let format = options.format.or_else(|| Format::of_file(file?)).unwrap_or(Format::Text);
     if format != Format::Text && options.text != text_report::Options::default() {
-        bail!("views, sorting and function filters apply to text only; leave them or --format out");
+        bail!(
+            "views, sorting and function filters apply to text only; leave them out, or ask for \
+             `--format text`"
+        );
     }
-    let is_binary = matches!(format, Format::Pprof | Format::Perfetto);
-    if is_binary && file.is_none() && io::stdout().is_terminal() {
-        bail!("this format is binary; name a file with -o, such as profile.pb.gz or run.pftrace");
+    if let Some(example) = format.file_needed()
+        && file.is_none()
+        && io::stdout().is_terminal()
+    {
+        bail!("this format is not for a terminal; name a file, as in `-o {example}`");
+    }
+    if options.format.is_none() && file.is_some_and(is_picture) {
+        output::complain(
+            "warning: this file gets text, since ktau draws no pictures. For a flame graph, use \
+             `-o report.html`, or give `--format folded` to a flame graph tool",
+        );
     }
     let open = || input::open(&options.dir, &options.threads);
     let totals = |source: &Source| Totals::read(source, TotalsBuilder::default());

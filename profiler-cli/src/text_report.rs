@@ -23,8 +23,8 @@ pub struct Options {
     by: Grouping,
     #[command(flatten)]
     rows: Rows,
-    /// self, callees, total, user, a kernel group such as SYSCALL, calls, first (order of first
-    /// call), gap (longest stretch without a probe before a call), p99, max or name
+    /// Sort by self, callees, total, user, a kernel group such as SYSCALL, calls, first (order of
+    /// first call), gap (longest stretch without a probe before a call), p99, max or name
     #[arg(long, value_name = "KEY", default_value = "self", help_heading = "Rows")]
     sort: SortKey,
     /// Turn the order around
@@ -103,7 +103,10 @@ pub fn write(source: &mut Source, options: &Options, file: Option<&Path>) -> Res
             Report { profile: &profile, totals: &totals, order }.write(&mut page, &view)?;
         }
         Grouping::Rank if view != View::Flat => {
-            bail!("--by rank is a view of its own; to see another for one rank, use --rank N")
+            bail!(
+                "--by rank is a view of its own; narrow it to a function with --filter F, or see \
+                 another view of one rank with --rank N"
+            )
         }
         Grouping::Rank => {
             let mut ranks = RanksBuilder::default();

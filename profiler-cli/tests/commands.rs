@@ -164,3 +164,31 @@ fn the_name_of_the_output_file_chooses_the_format() {
     assert_says(&dir, "report . -o a.pftrace", 1, "holds no trace");
     assert_says(&dir, "report a.pb.gz", 1, "a.pb.gz is no profile");
 }
+
+#[test]
+fn a_picture_file_gets_a_warning() {
+    assert_says(&job(), "report . -o flame.svg", 0, "draws no pictures");
+}
+
+#[test]
+fn a_wrong_directory_is_answered_with_the_runs_nearby() {
+    let dir = tempfile::tempdir().unwrap();
+    assert_says(&dir, "report", 1, "make one with `sudo ktaud");
+    output::prepare(&dir.path().join("prof"), "job", Existing::Refuse).unwrap();
+    assert_says(&dir, "report", 1, "ktau-out does not exist; did you mean `prof`?");
+    assert_says(&dir, "report .", 1, ". holds no profile; did you mean `./prof`?");
+    assert_says(&dir, "report prof", 1, "once the run has ended");
+    output::prepare(&dir.path().join("base"), "job", Existing::Refuse).unwrap();
+    assert_says(&dir, "report porf", 1, "did you mean `prof` or `base`?");
+    assert_says(&job(), "report", 1, "did you mean `.`?");
+    assert_says(&job(), "report . -o .", 1, "needs no -o");
+}
+
+#[test]
+fn one_tau_file_of_a_run_points_to_the_whole() {
+    let dir = job();
+    let text = "1 templated_functions_MULTI_TIME\n# Name Calls Subrs Excl Incl ProfileCalls\n\
+                \"main\" 1 0 5 5 0 GROUP=\"x\"\n0 aggregates\n";
+    fs::write(dir.path().join("profile.2.0.0"), text).unwrap();
+    assert_says(&dir, "report profile.2.0.0", 0, "`ktau report .` shows the whole run");
+}

@@ -59,6 +59,12 @@ impl Budget {
             _ => metric == limit.metric,
         };
         match self.limits.iter_mut().filter(applies).map(|limit| limit.warm_up = amount).count() {
+            0 if metric == Metric::Calls => Err(
+                "`calls` only leaves the slowest calls out of a percentile or `max`, since a profile \
+                 does not keep the first calls apart. Forgive an amount, as in `faults=20`, or cut \
+                 the start off a trace with `ktau replay --from`"
+                    .to_owned(),
+            ),
             0 => Err(format!(
                 "a warm-up of `{}` applies to no limit; name a metric that has one, or `calls` for a percentile",
                 printable(name)

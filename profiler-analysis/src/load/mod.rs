@@ -6,6 +6,7 @@
 mod encoding;
 mod hooked;
 mod join;
+mod nearby;
 pub mod tau_file;
 mod tau_thread;
 
@@ -30,22 +31,22 @@ pub enum Error {
     Directory(#[from] output::Error),
     #[error("cannot read {}: {cause}; check the path and its permissions", shown(.path))]
     Read { path: PathBuf, cause: io::Error },
-    #[error(
-        "{} does not exist; name the output directory of a run, or make one with \
-         `sudo ktaud -- COMMAND` or `ktau run -- COMMAND`", shown(.0)
-    )]
-    Missing(PathBuf),
+    #[error("{} does not exist; {}", shown(.path), .nearby.as_deref().unwrap_or(
+        "name the output directory of a run, or make one with `sudo ktaud -- COMMAND` or \
+         `ktau run -- COMMAND`"
+    ))]
+    Missing { path: PathBuf, nearby: Option<String> },
     #[error("{} is no profile; name the output directory of a run", shown(.0))]
     NoProfile(PathBuf),
     #[error("{}: {cause}", shown(.path))]
     Record { path: PathBuf, cause: record::DecodeError },
     #[error("{}:{cause}; the file is cut short or corrupt, so copy it again", shown(.path))]
     Tau { path: PathBuf, cause: tau_file::ParseError },
-    #[error(
-        "{} holds no profile; give the directory that `ktaud -o` or PROFILEDIR named, \
-         once the run has ended or written a snapshot", shown(.0)
-    )]
-    Empty(PathBuf),
+    #[error("{} holds no profile; {}", shown(.path), .nearby.as_deref().unwrap_or(
+        "give the directory that `ktaud -o` or PROFILEDIR named, once the run has ended or \
+         written a snapshot"
+    ))]
+    Empty { path: PathBuf, nearby: Option<String> },
     #[error("{} is of another run than the records beside it; move it away", shown(.0))]
     MixedRuns(PathBuf),
     #[error("no thread matches the choice of ranks, pids and threads; `--by thread` lists them")]
@@ -118,7 +119,10 @@ impl Source {
     /// `path` is an output directory, or one file of it.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let metadata = fs::metadata(path).map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => Error::Missing(path.into()),
+            io::ErrorKind::NotFound => Error::Missing {
+                path: path.into(),
+                nearby: nearby::suggestion(nearby::parent(path), path),
+            },
             _ => Error::Read { path: path.into(), cause },
         })?;
         let mut warnings = Vec::new();
@@ -128,10 +132,19 @@ impl Source {
         } else if path.extension().is_some_and(|extension| extension == "record") {
             vec![Part::Record(path.into())]
         } else {
+            if nearby::holds_run(nearby::parent(path)) {
+                warnings.push(format!(
+                    "this file is for TAU's tools, and has kernel routines as functions; \
+                     `ktau report {}` shows the whole run, with the kernel's groups",
+                    shown(nearby::or_current(nearby::parent(path)))
+                ));
+            }
             vec![Part::Tau(tau_numbers(path).unwrap_or_default(), vec![path.into()])]
         };
         if parts.is_empty() {
-            return Err(Error::Empty(path.into()));
+            // A run that has claimed the directory has yet to write.
+            let nearby = nearby::suggestion(path, path).filter(|_| !nearby::holds_run(path));
+            return Err(Error::Empty { path: path.into(), nearby });
         }
         Ok(Self { parts, warnings, selection: Selection::default(), progress: Box::new(|_, _| {}) })
     }

@@ -60,16 +60,19 @@ impl Report<'_> {
         );
         page.table(&heading, table);
         if functions.is_empty() {
-            page.blank();
-            return page.paragraph("No function passes the filters.");
+            return none_passes(page);
         }
         left_out(page, available, functions.len(), "function", "--top 0");
         split.explain(page);
         self.explain_marks(page, &functions);
-        if totals.flat.len() == 1 {
+        self.advise_if_no_function(page);
+        self.dominated(page, &functions);
+    }
+
+    pub(super) fn advise_if_no_function(self, page: &mut Page) {
+        if self.totals.flat.len() == 1 {
             page.paragraph(&format!("No function was recorded; {HOW_TO_RECORD}."));
         }
-        self.dominated(page, &functions);
     }
 
     fn shown_cost(&self, function: usize) -> &Cost {
@@ -177,6 +180,9 @@ impl Report<'_> {
 
     pub(super) fn stats(self, page: &mut Page) {
         let (functions, available) = self.chosen();
+        if functions.is_empty() {
+            return none_passes(page);
+        }
         let headers =
             ["threads", "self mean", "min", "max", "total mean", "min", "max", "function"];
         let mut table = Table::new(headers);
@@ -199,7 +205,9 @@ impl Report<'_> {
 
     pub(super) fn latency(self, page: &mut Page) {
         let (functions, available) = self.chosen();
-        if !self.latency_table(page, &functions) {
+        if functions.is_empty() {
+            return none_passes(page);
+        } else if !self.latency_table(page, &functions) {
             page.blank();
             page.paragraph("This profile has no durations of single calls for these functions.");
         }
@@ -223,4 +231,9 @@ impl Report<'_> {
         page.table("Latency of finished calls (percentiles are at most 6.25% high)", table);
         any
     }
+}
+
+fn none_passes(page: &mut Page) {
+    page.blank();
+    page.paragraph("No function passes the filters.");
 }

@@ -89,6 +89,9 @@ impl Report<'_> {
             View::Tail(name) => self.tail(page, self.totals.find(name)?)?,
             View::Noise => self.noise(page),
         }
+        if matches!(view, View::Tree | View::Stats | View::Latency) {
+            self.advise_if_no_function(page);
+        }
         Ok(())
     }
 

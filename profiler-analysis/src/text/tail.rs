@@ -1,6 +1,7 @@
 //! Why a function's slowest calls were slow.
 
 use ktau_core::Group;
+use ktau_core::units::counted;
 
 use super::{Page, Report};
 use crate::figures::{number, signed, time};
@@ -19,7 +20,8 @@ impl Report<'_> {
         if (tail.slow_calls.len() as u64) < enough {
             let kept = if enough == one_percent { "all" } else { "more" };
             page.paragraph(&format!(
-                "That is less than 1%: `--slowest {enough}` would keep {kept} of it."
+                "The slowest 1% is {}: `--slowest {enough}` would keep {kept} of them.",
+                counted(one_percent, "call")
             ));
         }
         self.latency_table(page, &[function]);
