@@ -14,6 +14,7 @@ mod groups;
 mod guest;
 mod harness;
 mod host;
+mod hot_path;
 mod library;
 mod limits;
 mod linking;
