@@ -2,9 +2,9 @@
 //!
 //! So a thread is counted from its birth, and neither it nor the daemon keeps a descriptor for it.
 
-use aya_ebpf::bindings::{BPF_F_CURRENT_CPU, bpf_perf_event_value};
+use aya_ebpf::bindings::BPF_F_CURRENT_CPU;
 use aya_ebpf::btf_maps::PerfEventArray;
-use aya_ebpf::helpers::generated::bpf_perf_event_read_value;
+use aya_ebpf::helpers::generated::bpf_perf_event_read;
 use aya_ebpf::macros::btf_map;
 use ktau_common::accounting::Repair;
 use ktau_common::key::{Key, Kind};
@@ -51,16 +51,14 @@ fn read_all(thread: Thread, is_its_own: bool) {
     }
 }
 
-/// 0 if the counter cannot be read.
+/// 0 if the counter cannot be read. Debian's Linux 6.12 refuses `bpf_perf_event_read_value`.
 #[inline(always)]
 fn value_plus_one(counter: &PerfEventArray) -> u64 {
-    let mut value = bpf_perf_event_value { counter: 0, enabled: 0, running: 0 };
-    let (map, size) = (core::ptr::from_ref(counter).cast_mut().cast(), size_of_val(&value) as u32);
-    // SAFETY: the pointers are to a perf event array and to a local of that size.
-    match unsafe { bpf_perf_event_read_value(map, BPF_F_CURRENT_CPU, &raw mut value, size) } {
-        0 => value.counter + 1,
-        _ => 0,
-    }
+    let map = core::ptr::from_ref(counter).cast_mut().cast();
+    // SAFETY: the pointer is to a perf event array.
+    let value = unsafe { bpf_perf_event_read(map, BPF_F_CURRENT_CPU) };
+    // An error is negative, and no count gets that far.
+    if (value as i64) < 0 { 0 } else { value + 1 }
 }
 
 #[inline(never)]

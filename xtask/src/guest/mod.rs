@@ -45,6 +45,7 @@ const SHARED_TESTS: &[&str] = &[
     "sandbox::a_thread_that_records_already",
     "sandbox::a_filter_that_allows_ktau",
     "command_line::the_doctor_finds",
+    "counters::software",
     "serve_traces::runs_share",
     "security::counters",
     "security::a_setuid",
