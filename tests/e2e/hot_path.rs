@@ -7,7 +7,7 @@ fn boundaries_make_no_system_call_lock_or_allocation() {
     let lab = lab!();
     for options in [&[][..], &["--slowest", "10"]] {
         let run = lab.ktaud(options).launch(&workload("hot", &["lawful"])).finish().success();
-        run.report.assert_work("round", 100_000, 100_000);
+        run.report.assert_work("round", 100_000, 0);
         run.report.assert_work("handle", 100_000, 100_000);
         run.report.assert_work("odd", 50_000, 0);
         run.report.assert_work("even", 50_000, 0);
