@@ -8,9 +8,13 @@
 #include <TAU.h>
 OPERATION(traced, TAU_PROFILE_TIMER(timer, "traced", "", TAU_USER); TAU_PROFILE_START(timer); TAU_PROFILE_STOP(timer))
 #else
+#define TAU_PROFILE_SET_NODE(node)
 OPERATION(traced, )
 #endif
 
-static void plain(void) { TIME_IN_TURN(TIMED(traced, 5000)); }
+static void plain(void) {
+    TAU_PROFILE_SET_NODE(0);
+    TIME_IN_TURN(TIMED(traced, 5000));
+}
 
 MAIN(MODE(plain))

@@ -35,7 +35,7 @@ struct Options {
     parts: Vec<Part>,
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// Also measure the TAU installation whose `include` and `x86_64/lib` are in this folder
+    /// Also measure the TAU installation that has `include` and `x86_64/lib/libtau.a` in this folder
     #[arg(long, value_name = "DIR")]
     tau: Option<PathBuf>,
 }

@@ -10,6 +10,7 @@ use crate::table::Table;
 
 /// The workloads' batches times their calls.
 const SCOPE_CALLS: u64 = 101 * 10_000;
+const PEER_CALLS: u64 = 101 * 5000;
 
 pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     let attached = |options: &[&str], command: &Command| {
@@ -96,20 +97,18 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     }
 }
 
+/// With TAU's static library, which is its faster one.
 fn tau_ns(lab: &Lab, tau: &Path) -> f64 {
-    let (program, libraries) = (lab.path("tau-peer"), tau.join("x86_64/lib"));
+    let (program, library) = (lab.path("tau-peer"), tau.join("x86_64/lib/libtau.a"));
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads/bench_peer.c");
     let mut compiler = Command::new("cc");
     compiler.args(["-O2", "-D_GNU_SOURCE", "-DWITH_TAU", "-DPROFILING_ON", source, "-o", &program]);
-    Process::run(
-        compiler.arg("-I").arg(tau.join("include")).arg("-L").arg(&libraries).arg("-lTAU"),
-    )
-    .success();
+    compiler.arg("-I").arg(tau.join("include")).arg(library).args(["-lstdc++", "-lm"]);
+    Process::run(&compiler).success();
     let mut command = Command::new(program);
-    command
-        .arg("plain")
-        .env("LD_LIBRARY_PATH", libraries)
-        .env("TAU_THROTTLE", "0")
-        .current_dir(lab.directory());
-    Figures::of(&command)["traced"]
+    command.arg("plain").env("TAU_THROTTLE", "0").current_dir(lab.directory());
+    let figures = Figures::of(&command);
+    let profile = std::fs::read_to_string(lab.path("profile.0.0.0")).expect("TAU wrote a profile");
+    assert!(profile.contains(&format!("\"traced\" {PEER_CALLS} ")), "TAU recorded every call");
+    figures["traced"]
 }
