@@ -3,7 +3,8 @@
 //! Only self time is compared, so that a delay shows in the function where it happened and not in
 //! all of its callers too.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 
 use ktau_core::cost::Cost;
@@ -15,7 +16,7 @@ use ktau_core::{Group, Kind};
 
 use crate::load;
 use crate::names::row_label;
-use crate::parts::{PART_COUNT, parts_of};
+use crate::parts::{PART_COUNT, Splitter, own_costs};
 use crate::sink::{Sink, culprit};
 
 /// A rank is an outlier in a function if it exceeds the median by this part of the median,
@@ -79,9 +80,19 @@ pub struct RanksBuilder {
     function_indices: HashMap<String, usize>,
     /// By function, then by rank.
     cells: Vec<Vec<Cell>>,
-    /// For each event that is interference, the first event with the same culprit.
-    culprit_of_event: Vec<Option<EventId>>,
+    culprit_of_event: Vec<Option<Culprit>>,
     first_event_of_culprit: HashMap<String, EventId>,
+    first_event_of_program: HashMap<String, EventId>,
+    splitter: Splitter,
+    /// Kept only to save allocations.
+    taken: Vec<(Culprit, f32)>,
+}
+
+/// Each field is the first event that it was to blame for. A program's processes count as one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Culprit {
+    program: EventId,
+    process: EventId,
 }
 
 /// A function's self time over the ranks that ran it.
@@ -162,10 +173,10 @@ impl RanksBuilder {
     /// All threads must use `events`, which may grow from call to call.
     pub fn add(&mut self, events: &EventTable, thread: &Thread) {
         for (id, event) in (0..).zip(events.events()).skip(self.culprit_of_event.len()) {
-            let first =
-                culprit(event).map(|name| *self.first_event_of_culprit.entry(name).or_insert(id));
-            self.culprit_of_event.push(first);
+            let culprit = self.culprit_of(id, event);
+            self.culprit_of_event.push(culprit);
         }
+        self.splitter.learn(events);
         let rank = *self.rank_indices.entry(thread.node).or_insert_with(|| {
             let (host, affinity) = (load::host(thread).to_owned(), thread.affinity.clone());
             self.ranks.push(Rank { node: thread.node, host, affinity, is_mpi_rank: false });
@@ -173,11 +184,10 @@ impl RanksBuilder {
         });
         self.ranks[rank].is_mpi_rank |= thread.rank.is_some();
 
-        let mut own = vec![Cost::default(); thread.tree.functions.len()];
-        thread.tree.nodes.iter().for_each(|node| own[node.function as usize] += &node.own);
+        let mut own = own_costs(&thread.tree);
         // The helper threads of an MPI library sleep through the whole run, and delay nobody.
         if own.len() == 1 && thread.tid != thread.pid {
-            own[0] = awake(&own[0], events);
+            own[0] = Cow::Owned(awake(&own[0], events));
         }
         for (function, own) in own.iter().enumerate() {
             let (culprit, culprit_ns, namesakes) = self.worst_outsider(own, events, thread);
@@ -189,8 +199,8 @@ impl RanksBuilder {
             cells.resize(cells.len().max(rank + 1), Cell::default());
             let cell = &mut cells[rank];
             cell.ran = true;
-            let parts = cell.part_ns.iter_mut().zip(parts_of(own, events));
-            parts.for_each(|(sum, ns)| *sum += ns as f32);
+            let parts = cell.part_ns.iter_mut().zip(self.splitter.parts(own));
+            parts.for_each(|(sum, ns)| *sum += ns);
             if culprit == cell.culprit {
                 cell.culprit_ns += culprit_ns;
                 cell.namesakes = cell.namesakes.max(namesakes);
@@ -201,32 +211,41 @@ impl RanksBuilder {
     }
 
     /// Ranks and threads that share a CPU preempt each other, which is not noise from outside.
-    /// Nor are the waits too brief to have a name, which ranks that poll and yield have in plenty.
     fn worst_outsider(
-        &self,
+        &mut self,
         cost: &Cost,
         events: &EventTable,
         thread: &Thread,
     ) -> (EventId, f32, u16) {
         let sibling = |event: &Event| matches!(&event.cause, Cause::Task { name, pid } if *name == thread.name || *pid == thread.pid);
-        let unnamed =
-            |event: &Event| event.cause == Cause::Unnamed && Sink::of(event) == Some(Sink::CpuWait);
-        let mut taken: BTreeMap<EventId, f32> = BTreeMap::new();
+        self.taken.clear();
         for &(id, amount) in cost.events() {
             if let Some(&Some(culprit)) = self.culprit_of_event.get(id as usize)
-                && !events.get(id).is_some_and(|event| sibling(event) || unnamed(event))
+                && !events.get(id).is_some_and(sibling)
             {
-                *taken.entry(culprit).or_default() += amount.exclusive_ns as f32;
+                self.taken.push((culprit, amount.exclusive_ns as f32));
             }
         }
-        // Several processes of one program are one culprit.
-        let mut by_name: BTreeMap<Result<&str, EventId>, (EventId, f32, u16)> = BTreeMap::new();
-        for (id, ns) in taken {
-            let name = events.get(id).and_then(task_name).ok_or(id);
-            let (_, sum_ns, namesakes) = by_name.entry(name).or_insert((id, 0.0, 0));
-            (*sum_ns, *namesakes) = (*sum_ns + ns, namesakes.saturating_add(1));
+        self.taken.sort_unstable_by_key(|&(culprit, _)| culprit);
+        let programs = self.taken.chunk_by(|(a, _), (b, _)| a.program == b.program);
+        let sums = programs.map(|taken| {
+            let processes = taken.chunk_by(|(a, _), (b, _)| a == b).count();
+            let sum_ns: f32 = taken.iter().map(|&(_, ns)| ns).sum();
+            (taken[0].0.process, sum_ns, processes.try_into().unwrap_or(u16::MAX))
+        });
+        sums.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+    }
+
+    /// Waits too brief to have a name count as none: ranks that poll and yield have plenty.
+    fn culprit_of(&mut self, id: EventId, event: &Event) -> Option<Culprit> {
+        if event.cause == Cause::Unnamed && Sink::of(event) == Some(Sink::CpuWait) {
+            return None;
         }
-        by_name.into_values().max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+        let process = *self.first_event_of_culprit.entry(culprit(event)?).or_insert(id);
+        let program = task_name(event).map_or(process, |name| {
+            *self.first_event_of_program.entry(name.to_owned()).or_insert(id)
+        });
+        Some(Culprit { program, process })
     }
 
     pub(crate) fn rank_count(&self) -> usize {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use ktau_core::Kind;
 use ktau_core::output::{self, Existing};
@@ -34,7 +34,7 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let ktau =
         std::env::current_exe()?.ancestors().nth(2).context("no target folder")?.join("ktau");
-    println!("{:>7} {:>8} {:>8}  report", "ranks", "seconds", "peak MB");
+    println!("{:>7} {:>8} {:>8} {:>8}  report", "ranks", "seconds", "on CPU", "peak MB");
     for ranks in options.ranks {
         let dir = options.dir.join(ranks.to_string());
         generate(&dir, ranks)?;
@@ -47,25 +47,26 @@ fn main() -> Result<()> {
             ("--format=html", &planted),
         ];
         for (view, expected) in views {
-            let (seconds, megabytes, text) =
+            let ([seconds, on_cpu, megabytes], text) =
                 measure(Command::new(&ktau).arg("report").arg(&dir).args(view.split_whitespace()))?;
             ensure!(text.contains(expected), "`{expected}` is missing from:\n{text}");
-            println!("{ranks:>7} {seconds:>8.2} {megabytes:>8.0}  {view}");
+            println!("{ranks:>7} {seconds:>8.2} {on_cpu:>8.2} {megabytes:>8.0}  {view}");
         }
     }
     Ok(())
 }
 
-/// The wall time, peak memory and output of a command.
-fn measure(command: &Command) -> Result<(f64, f64, String)> {
+/// The wall time, CPU time and peak memory, and the output of a command.
+fn measure(command: &Command) -> Result<([f64; 3], String)> {
     let mut timed = Command::new("/usr/bin/time");
-    timed.arg("--format=%M").arg(command.get_program()).args(command.get_args());
+    timed.arg("--format=%U %S %M").arg(command.get_program()).args(command.get_args());
     let start = Instant::now();
     let output = timed.output().context("cannot run GNU time; install the package `time`")?;
     let (seconds, messages) = (start.elapsed().as_secs_f64(), String::from_utf8(output.stderr)?);
     ensure!(output.status.success(), "{messages}");
-    let kibibytes: f64 = messages.trim().parse()?;
-    Ok((seconds, kibibytes * 1024.0 / 1e6, String::from_utf8(output.stdout)?))
+    let figures = messages.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    let [user, system, kibibytes] = figures[..] else { bail!("GNU time printed {messages:?}") };
+    Ok(([seconds, user + system, kibibytes * 1024.0 / 1e6], String::from_utf8(output.stdout)?))
 }
 
 fn generate(dir: &Path, ranks: u32) -> Result<()> {

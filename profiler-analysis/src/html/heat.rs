@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::data::Numbered;
 use crate::load;
 use crate::names::{row_label, thread_label};
-use crate::parts::{PART_COUNT, USER, part_of};
+use crate::parts::{PART_COUNT, Splitter, own_costs};
 use crate::ranks::{Rank, RanksBuilder};
 use crate::totals::Totals;
 
@@ -60,8 +60,7 @@ pub(super) struct HeatBuilder {
     /// Empty once there is a second rank, and the columns are ranks.
     threads: Vec<ThreadTimes>,
     ranks: RanksBuilder,
-    /// Where each event's exclusive time goes.
-    part_of_event: Vec<Option<usize>>,
+    splitter: Splitter,
 }
 
 impl HeatBuilder {
@@ -72,23 +71,11 @@ impl HeatBuilder {
         if self.ranks.rank_count() > 1 {
             return self.threads.clear();
         }
-        let new_events = events.events().iter().skip(self.part_of_event.len());
-        self.part_of_event.extend(new_events.map(|event| {
-            event.shares().find(|share| share.exclusive).map(|share| part_of(share.group))
-        }));
-        let mut own = vec![[0.0; PART_COUNT]; thread.tree.functions.len()];
-        for node in &thread.tree.nodes {
-            let parts = &mut own[node.function as usize];
-            parts[USER] += node.own.user_ns as f64;
-            for &(event, amount) in node.own.events() {
-                if let Some(&Some(part)) = self.part_of_event.get(event as usize) {
-                    parts[part] += amount.exclusive_ns as f64;
-                }
-            }
-        }
-        let cells = own.iter().enumerate().map(|(function, parts)| {
+        self.splitter.learn(events);
+        let own = own_costs(&thread.tree);
+        let cells = own.iter().enumerate().map(|(function, own)| {
             let name = self.names.place(row_label(&thread.tree, function));
-            (name as u32, parts.map(|ns| ns as f32))
+            (name as u32, self.splitter.parts(own))
         });
         let numbers = load::numbers(thread);
         let short =
