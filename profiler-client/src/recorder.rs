@@ -3,9 +3,9 @@
 use std::hint::cold_path;
 
 use ktau_common::protocol::Op;
-use ktau_common::slot::{CELLS, Reading, Slot};
+use ktau_common::slot::{Reading, Slot};
 use ktau_core::clock::{Clock, Source};
-use ktau_core::engine::{Engine, Loss, Readings, Site, Stop};
+use ktau_core::engine::{Engine, Loss, SeenCells, Site, Stop};
 use ktau_core::{GroupSet, Key};
 
 use crate::diversion::Diversion;
@@ -30,7 +30,7 @@ struct KernelReader {
     slot: &'static Slot,
     /// The generation whose changes have been charged, and each cell as it was then.
     seen: u64,
-    cells_seen: Readings,
+    cells_seen: SeenCells,
     clock: Clock,
 }
 
@@ -38,7 +38,7 @@ impl Recorder {
     pub fn new(memory: Memory, source: Source, slowest: u32) -> Option<Self> {
         let slot = memory.slot();
         let mut engine = Engine::new(memory, slowest)?;
-        let cells_seen = engine.reserve_readings(CELLS)?;
+        let cells_seen = engine.reserve_cells()?;
         Some(Self {
             engine,
             kernel: KernelReader { slot, seen: 0, cells_seen, clock: Clock::new(source, 0) },
@@ -51,11 +51,7 @@ impl Recorder {
     /// Forgets the counters of a parent process, and runs the clock on from the engine's time.
     /// The slot must be empty, and this thread's.
     pub fn start(&mut self, source: Source) {
-        for index in 0..CELLS {
-            if let Some(seen) = self.engine.reading(self.kernel.cells_seen, index) {
-                *seen = Reading::default();
-            }
-        }
+        self.engine.forget_cells(self.kernel.cells_seen);
         self.kernel.clock = Clock::new(source, self.engine.now_ns());
     }
 
@@ -122,11 +118,11 @@ impl Recorder {
     }
 
     /// The kernel's counters as of the last boundary.
-    pub fn kernel_totals(&mut self) -> Vec<(Key, Reading)> {
+    pub fn kernel_totals(&self) -> Vec<(Key, Reading)> {
         let cells = self.kernel.slot.cells().iter().enumerate();
         let seen = self.kernel.cells_seen;
         cells
-            .filter_map(|(index, cell)| Some((cell.key(), *self.engine.reading(seen, index)?)))
+            .filter_map(|(index, cell)| Some((cell.key(), self.engine.seen_cell(seen, index)?)))
             .collect()
     }
 
@@ -216,17 +212,7 @@ impl KernelReader {
         loop {
             let generation = self.slot.generation.get();
             self.slot.visit_changes(self.seen, generation, |index, cell| {
-                let Some(seen) = engine.reading(self.cells_seen, index) else { return };
-                if cell.calls() != seen.calls {
-                    let now = cell.read();
-                    let before = std::mem::replace(seen, now);
-                    let change = Reading {
-                        calls: now.calls.wrapping_sub(before.calls),
-                        time_ns: now.time_ns.wrapping_sub(before.time_ns),
-                        exclusive_ns: now.exclusive_ns.wrapping_sub(before.exclusive_ns),
-                    };
-                    engine.charge(cell.key(), change);
-                }
+                engine.charge_cell(self.cells_seen, index, cell);
             });
             self.seen = generation;
             let now_ns = self.clock.now_ns();

@@ -238,6 +238,16 @@ pub struct NoteRecord {
     pub values: super::notes::Values,
 }
 
+/// A cell of the thread's slot, as of its last charge.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct SeenCell {
+    pub reading: Reading,
+    /// Where that went. The next charge often goes there too, and is spared a search.
+    pub tally: Offset,
+    pub _padding: u32,
+}
+
 /// An open call that is not recorded.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -256,4 +266,4 @@ macro_rules! plain {
 }
 
 plain!(u8, u32, u64, Reading, Header, Head, Entry, FunctionRecord, NodeRecord, TallyRecord);
-plain!(RowRecord, SlowCallRecord, Charge, TextRecord, NoteRecord, SkippedCall);
+plain!(RowRecord, SlowCallRecord, Charge, TextRecord, NoteRecord, SeenCell, SkippedCall);

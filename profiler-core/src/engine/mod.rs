@@ -11,6 +11,7 @@
 mod arena;
 mod aside;
 mod calls;
+mod cells;
 mod facts;
 mod fork;
 mod harvest;
@@ -34,6 +35,7 @@ use ktau_common::slot::Reading;
 use self::arena::{Arena, Claim};
 pub use self::arena::{Backing, Heap, INITIAL_BYTES, LIMIT_BYTES};
 pub use self::calls::{Ending, Expected, Stop};
+pub use self::cells::SeenCells;
 pub use self::facts::Fact;
 pub use self::fork::Frozen;
 pub use self::harvest::{Harvest, used_bytes};
@@ -101,10 +103,20 @@ impl<B: Backing> Engine<B> {
     /// Charges kernel events to the innermost open call.
     #[inline(always)]
     pub fn charge(&mut self, key: Key, reading: Reading) {
-        self.at.charged_ns = self.at.charged_ns.wrapping_add(reading.exclusive_ns);
+        let tally = self.tally_for(key);
+        self.charge_to(tally, key, reading);
+    }
+
+    #[inline(always)]
+    fn tally_for(&mut self, key: Key) -> Option<Offset> {
         let link = self.at.current + offset_of!(NodeRecord, tallies) as u32;
-        let found = self.arena.find(link, key.0.into()).ok();
-        let Some(tally) = found.or_else(|| self.push_tally(key)) else { return };
+        self.arena.find(link, key.0.into()).ok().or_else(|| self.push_tally(key))
+    }
+
+    #[inline(always)]
+    fn charge_to(&mut self, tally: Option<Offset>, key: Key, reading: Reading) {
+        self.at.charged_ns = self.at.charged_ns.wrapping_add(reading.exclusive_ns);
+        let Some(tally) = tally else { return };
         add(&mut self.arena.at::<TallyRecord>(tally).reading, reading);
         if self.at.journal.is_on() && self.at.current != ROOT && self.at.current != OWN_WORK {
             self.at.journal.append(&mut self.arena, self.at.boundary_ns, key, reading);
@@ -155,20 +167,6 @@ impl<B: Backing> Engine<B> {
         if let Ok(function) = self.arena.find(offset_of!(Header, functions) as u32, key) {
             self.arena.at::<FunctionRecord>(function).flags |= flags;
         }
-    }
-
-    /// Room for `len` readings of the driver's own, which start as zeros. Memory here is not
-    /// copied on write after a fork, so using it causes no fault.
-    pub fn reserve_readings(&mut self, len: usize) -> Option<Readings> {
-        let tail = (NO_TAIL.0, len * size_of::<Reading>());
-        let record = self.arena.push(Claim::Growing, (Tag::Scratch, 0), Head::default(), tail)?;
-        Some(Readings { first: record + size_of::<Head>() as u32, len })
-    }
-
-    #[inline(always)]
-    pub fn reading(&mut self, readings: Readings, index: usize) -> Option<&mut Reading> {
-        (index < readings.len)
-            .then(|| self.arena.at(readings.first + (index * size_of::<Reading>()) as u32))
     }
 
     /// The time up to which everything has been charged.
@@ -225,13 +223,6 @@ impl<B: Backing> Engine<B> {
 pub unsafe fn count_interrupting(memory: *mut u8, loss: Loss) {
     // SAFETY: the backing begins with a header, and the engine holds no reference to this counter.
     unsafe { (*memory.cast::<Header>()).losses[loss as usize] += 1 };
-}
-
-/// See [`Engine::reserve_readings`].
-#[derive(Clone, Copy, Default)]
-pub struct Readings {
-    first: Offset,
-    len: usize,
 }
 
 #[inline(always)]

@@ -82,8 +82,12 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
         );
         Figures::parse(&run.ktaud.stdout)
     });
-    let net = |name: &str| single[name] - single["nothing"];
-    table.goal("A boundary after a system call / a quiet one", net("noisy") / net("quiet"), 2.0);
+    let net = |figures: &Figures, name: &str| figures[name] - figures["nothing"];
+    let in_quiet_ones = |figures: &Figures| net(figures, "noisy") / net(figures, "quiet");
+    table.goal("A boundary after a system call / a quiet one", in_quiet_ones(&single), 2.0);
+    let mut alone = workload("bench_scopes", &["after_syscall"]);
+    let alone = Figures::of(alone.env("PROFILEDIR", lab.path("alone")));
+    table.note("The same without ktaud, so with nothing to charge", in_quiet_ones(&alone));
 
     let uftrace = ["uftrace", "record", "--no-libcall", "--no-event", "-d", &lab.path("uftrace")];
     let peer_ns = Figures::of(&wrapped(&uftrace, &workload("bench_peer", &["plain"])))["traced"];
