@@ -1,14 +1,13 @@
 //! Finds the function that a user means by a name.
 
 use ktau_core::profile::Function;
+use ktau_core::summary::HOW_TO_RECORD;
 use ktau_core::text::printable;
 use ktau_symbols::near;
 
 use crate::names::function_label;
 use crate::totals::Totals;
 
-pub(crate) const HOW_TO_RECORD: &str = "mark functions in the source, choose them with \
-    `ktaud --probe`, or run Python with `-m ktau`";
 const CANDIDATES_NAMED: usize = 5;
 /// Bounds the work on a name of many scopes, as templates make them.
 const SPELLINGS_COMPARED: usize = 8;

@@ -10,6 +10,9 @@ use crate::text::printable;
 use crate::units::{count, counted, duration, percent};
 use crate::{Group, GroupSet};
 
+/// The next step for a user whose profile has no function.
+pub const HOW_TO_RECORD: &str =
+    "mark functions in the source, choose them with `ktaud --probe`, or run Python with `-m ktau`";
 const FUNCTIONS_SHOWN: usize = 8;
 const WARNINGS_SHOWN: usize = 10;
 const NAME_WIDTH: usize = 60;
@@ -44,6 +47,9 @@ pub fn render(profile: &Profile) -> String {
         let _ = writeln!(text, "{:39}and {}", "", counted(rest as u64, "more function"));
     }
     text += &row(profile, "", &total, "(all threads)");
+    if functions.is_empty() {
+        let _ = writeln!(text, "thread totals only: for more, {HOW_TO_RECORD}");
+    }
     for line in caveats(profile) {
         let _ = writeln!(text, "{line}");
     }
@@ -98,6 +104,11 @@ fn caveats(profile: &Profile) -> impl Iterator<Item = String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_profile_without_functions_says_how_to_get_some() {
+        assert!(render(&Profile::default()).contains(HOW_TO_RECORD));
+    }
 
     #[test]
     fn a_loss_is_explained() {

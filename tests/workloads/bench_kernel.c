@@ -38,8 +38,17 @@ static void *keep_yielding(void *unused) {
 
 static void turn_batch(long count) { yield_batch(count); }
 
+// bpftrace costs nearly twice as much on the first CPU, which would flatter ktau.
+static void pin_to_last_cpu(void) {
+    cpu_set_t allowed;
+    CHECK(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+    int cpu = CPU_SETSIZE - 1;
+    while (!CPU_ISSET(cpu, &allowed)) cpu--;
+    pin_to(cpu);
+}
+
 static void on_request(void) {
-    pin();
+    pin_to_last_cpu();
     pages = fresh_pages(EVENTS);
     stream = socket(AF_INET, SOCK_STREAM, 0);
     for (say("ready"); await_line() >= 0; say("done")) {

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use ktau_core::Group;
 use ktau_core::cost::{Cost, Estimates};
+use ktau_core::summary::HOW_TO_RECORD;
 use ktau_core::units::{count, duration, percent};
 
 use super::split::Split;
 use super::{Page, Report, SortKey, Table, left_out};
 use crate::figures::time;
-use crate::find::HOW_TO_RECORD;
 
 const THREADS_SHOWN: usize = 10;
 
