@@ -1,8 +1,8 @@
 //! What the eBPF programs send to the daemon.
 
 use crate::key::{Key, Kind};
-use crate::slot::Reading;
-use crate::task::Handle;
+use crate::slot::{CHUNK_SLOTS, MAX_CHUNKS, Reading};
+use crate::task::{Handle, SlotId};
 
 /// What a [`Notice`] tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +49,7 @@ pub struct Streamed {
     pub key: Key,
     /// When the stay ended or the probe was hit.
     pub time_ns: u64,
-    /// A stay's time, its exclusive time, and the slot's generation after it. A probe's cookie,
+    /// A stay's time, its exclusive time, and its [`Stamp`]. A probe's cookie,
     /// stack pointer and CPU flags.
     pub values: [u64; 3],
 }
@@ -65,8 +65,13 @@ impl Streamed {
     pub const STAND: Key = Key(5);
     /// The client's own work begins if `values[0]` is 1, and otherwise ends.
     pub const OWN_WORK: Key = Key(6);
-    /// The thread has left its slot for another.
+    /// The thread is leaving the slot `values[0]` for another.
     pub const MOVED: Key = Key(16);
+
+    /// For a stay.
+    pub fn stamp(&self) -> Stamp {
+        Stamp(self.values[2])
+    }
 
     /// What a stay adds to its cell. A counter has its increase in place of a time.
     pub fn reading(&self) -> Reading {
@@ -76,6 +81,30 @@ impl Streamed {
         }
     }
 }
+
+/// The slot that a stay was added to, and its generation after that.
+#[derive(Clone, Copy)]
+pub struct Stamp(pub u64);
+
+impl Stamp {
+    const GENERATION_BITS: u32 = 47;
+
+    #[inline(always)]
+    pub fn new(slot: SlotId, generation: u64) -> Self {
+        Self(u64::from(slot) << Self::GENERATION_BITS | Self(generation).generation())
+    }
+
+    pub fn slot(self) -> u64 {
+        self.0 >> Self::GENERATION_BITS
+    }
+
+    #[inline(always)]
+    pub fn generation(self) -> u64 {
+        self.0 & ((1 << Self::GENERATION_BITS) - 1)
+    }
+}
+
+const _: () = assert!(CHUNK_SLOTS * MAX_CHUNKS <= 1 << (64 - Stamp::GENERATION_BITS));
 
 /// Bits of a probe's cookie. The rest of it is the daemon's.
 pub mod cookie {

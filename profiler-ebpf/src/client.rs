@@ -22,7 +22,10 @@ pub fn obey(thread: Thread, registers: Registers, number: u32) -> bool {
     let is = |op: Op| mark == op.mark(number) & !MARK_MASK;
     let (task, current) = (thread.0, KernelTask::current());
     let in_own_work = task.silence.get() == silence::OWN_WORK;
-    counters::collect(thread);
+    // Some machines' clock is such a call, and a boundary reads it until nothing has changed.
+    if !is(Op::Uncounted) {
+        counters::collect(thread);
+    }
     if is(Op::Uncounted) || is(Op::Count) {
         thread.frames().syscall_enter_uncounted(&thread);
     } else if is(Op::Dump) {

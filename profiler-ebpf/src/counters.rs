@@ -78,6 +78,6 @@ fn gain(thread: Thread, index: usize, now: u64, is_its_own: bool) {
         return thread.frames().count(Repair::CounterUnread);
     };
     if thread.has(option::STREAM) {
-        thread.stream(key, kernel::now_ns(), [now - before, 0, slot.generation.get()]);
+        thread.stream(key, kernel::now_ns(), [now - before, 0, thread.stamp(slot)]);
     }
 }

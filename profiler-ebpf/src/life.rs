@@ -205,10 +205,10 @@ fn emptied(id: SlotId) -> SlotId {
 /// Continues in another slot. The daemon adds up the old one, and frees it.
 #[inline(never)]
 pub fn move_to(thread: Thread, slot: SlotId, now_ns: u64) {
-    if thread.has(option::TRACE) {
-        thread.stream(Streamed::MOVED, now_ns, [0; 3]);
-    }
     let old = thread.0.slot.get();
+    if thread.has(option::TRACE) {
+        thread.stream(Streamed::MOVED, now_ns, [old.into(), 0, 0]);
+    }
     thread.0.slot.set(emptied(slot));
     let values = [old.into(), slot.into(), thread.0.own_ns.get()];
     notify(&notice(What::Moved, thread.0, now_ns, values), false);

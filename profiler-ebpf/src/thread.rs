@@ -4,8 +4,8 @@ use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEU
 use aya_ebpf::helpers::generated::bpf_ringbuf_query;
 use ktau_common::accounting::{Frames, Meter, Repair, Stay};
 use ktau_common::key::{Key, Kind};
-use ktau_common::message::Streamed;
-use ktau_common::slot::{Added, Level};
+use ktau_common::message::{Stamp, Streamed};
+use ktau_common::slot::{Added, Level, Slot};
 use ktau_common::task::{Task, option, silence};
 
 use crate::kernel::{self, KernelTask};
@@ -59,6 +59,12 @@ impl Thread {
         &self.0.frames
     }
 
+    /// For a stay that has just been added to the thread's `slot`.
+    #[inline(always)]
+    pub fn stamp(self, slot: &Slot) -> u64 {
+        Stamp::new(self.0.slot.get(), slot.generation.get()).0
+    }
+
     #[inline(always)]
     pub fn stream(self, key: Key, time_ns: u64, values: [u64; 3]) {
         self.send(&Streamed { handle: self.0.handle.get(), key, time_ns, values });
@@ -96,7 +102,7 @@ impl Meter for Thread {
             Added::Lost => self.frames().count(Repair::StayLost),
         }
         if self.has(option::STREAM) {
-            let values = [stay.time_ns, stay.exclusive_ns, slot.generation.get()];
+            let values = [stay.time_ns, stay.exclusive_ns, self.stamp(slot)];
             self.stream(stay.key, stay.end_ns, values);
         }
     }

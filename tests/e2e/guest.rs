@@ -46,16 +46,27 @@ fn hardened_settings_do_not_matter() {
     assert_an_ordinary_user_records(&lab);
 }
 
+fn slow_clock() -> Setting {
+    Setting::change("/sys/devices/system/clocksource/clocksource0/current_clocksource", "acpi_pm")
+}
+
 #[test]
 #[ignore = "runs in the guests of `cargo xtask test --all`"]
 fn a_clock_that_takes_a_system_call_is_not_billed() {
     let lab = lab!();
-    let _clock = Setting::change(
-        "/sys/devices/system/clocksource/clocksource0/current_clocksource",
-        "acpi_pm",
-    );
+    let _clock = slow_clock();
     let report = lab.launch(&workload("family", &["nested"])).report;
     report.function("outer").total.assert_syscalls(&[("getppid", 92)]);
+}
+
+#[test]
+#[ignore = "runs in the guests of `cargo xtask test --all`"]
+fn reading_such_a_clock_moves_no_counter_so_that_traces_replay_exactly() {
+    let lab = lab!();
+    let _clock = slow_clock();
+    let ktaud = lab.ktaud(&["--trace", "--counter", "task-clock"]);
+    let run = ktaud.launch(&workload("traced", &["varied"])).finish().success();
+    crate::traces::assert_replays_exactly(&lab, &run);
 }
 
 #[test]

@@ -15,7 +15,7 @@ mount -t devtmpfs devtmpfs /dev
 mount -t tmpfs tmpfs /tmp
 ip link set lo up
 
-echo "Linux $(uname -r)"
+echo "Linux $(uname -r), with the clock $(cat /sys/devices/system/clocksource/*/current_clocksource)"
 verdict=passed
 while read -r batch; do
     # shellcheck disable=SC2086 # A batch is a list of arguments.

@@ -90,11 +90,17 @@ impl Track {
     }
 
     pub fn receive(&mut self, record: Streamed) {
-        if self.own_stays == self.stays.len() && record.key != Streamed::MOVED {
+        let is_stay = record.key != Streamed::MOVED;
+        // An interrupt between the news of a move and the move itself went to the old slot.
+        let overtaken = self.stays.pop_back_if(|last| {
+            is_stay && last.key == Streamed::MOVED && last.values[0] == record.stamp().slot()
+        });
+        if is_stay && self.own_stays == self.stays.len() {
             self.own_stays += 1;
             self.stays_received += 1;
         }
         self.stays.push_back(record);
+        self.stays.extend(overtaken);
     }
 
     pub fn waiting_marks(&self) -> usize {
@@ -105,7 +111,8 @@ impl Track {
     pub fn advance(&mut self, may_take_marks: bool, sink: &mut Sink) -> bool {
         let found_marks = may_take_marks && self.take_marks();
         // Some changes of generation have no stay, so a later stay is proof too.
-        let latest = self.own_stays.checked_sub(1).map_or(0, |last| self.stays[last].values[2]);
+        let latest =
+            self.own_stays.checked_sub(1).map_or(0, |last| self.stays[last].stamp().generation());
         let complete = self.stays_received.max(latest.saturating_sub(1));
         while let Some(mark) = self.marks.pop_front_if(|mark| mark.generation <= complete) {
             self.write_mark(mark, sink);
@@ -145,10 +152,7 @@ impl Track {
     /// Writes all that is left, and returns the records of later stretches.
     pub fn end(mut self, stretch: &Stretch, sink: &mut Sink) -> VecDeque<Streamed> {
         self.take_marks();
-        // The record of the move may have been lost.
-        let end_ns = stretch.end_ns();
-        let within = self.stays.iter().take(self.own_stays);
-        self.own_stays = within.take_while(|stay| stay.time_ns <= end_ns).count();
+        self.settle_own_stays(stretch.end_ns());
         while let Some(mark) = self.marks.pop_front() {
             self.write_mark(mark, sink);
         }
@@ -167,6 +171,15 @@ impl Track {
         let span = Span { origin_ns, since_ns, wall_ns: stretch.wall_ns, own_ns: stretch.own_ns };
         sink.file.append_if_room(&Block::Stretch(self.id, self.place, Some(span)));
         self.stays
+    }
+
+    /// The record of the move tells where a stretch's stays end. Only without it does the time,
+    /// since an interrupt can follow the reading of the clock and still go to the old slot.
+    fn settle_own_stays(&mut self, end_ns: u64) {
+        if self.stays.get(self.own_stays).is_none_or(|moved| moved.time_ns > end_ns) {
+            let within = self.stays.iter().take(self.own_stays);
+            self.own_stays = within.take_while(|stay| stay.time_ns <= end_ns).count();
+        }
     }
 
     /// When the client's engine started, on the kernel's clock.
@@ -220,7 +233,8 @@ impl Track {
     /// Writes the stays up to `generation`, but for the last `held`.
     fn write_stays(&mut self, generation: u64, held: usize, sink: &mut Sink) {
         while self.own_stays > held
-            && let Some(stay) = self.stays.pop_front_if(|stay| stay.values[2] <= generation)
+            && let Some(stay) =
+                self.stays.pop_front_if(|stay| stay.stamp().generation() <= generation)
         {
             self.own_stays -= 1;
             *self.written.entry(stay.key).or_default() += stay.reading().into();
@@ -272,10 +286,39 @@ impl Track {
 mod tests {
     use std::io::BufWriter;
 
+    use ktau_common::message::Stamp;
     use ktau_core::GroupSet;
 
     use super::*;
     use crate::ledger::allowance::Allowances;
+
+    fn stay(slot: u32, time_ns: u64) -> Streamed {
+        let values = [1, 1, Stamp::new(slot, 1).0];
+        Streamed { handle: 1, key: Key::new(Kind::Vector, 0), time_ns, values }
+    }
+
+    fn moved(slot: u32, time_ns: u64) -> Streamed {
+        Streamed { handle: 1, key: Streamed::MOVED, time_ns, values: [slot.into(), 0, 0] }
+    }
+
+    /// The times of the stays that a stretch which ends at 100 takes for its own.
+    fn own_stays(records: &[Streamed]) -> Vec<u64> {
+        let mut track = Track::new(1);
+        records.iter().for_each(|&record| track.receive(record));
+        track.settle_own_stays(100);
+        track.stays.iter().take(track.own_stays).map(|stay| stay.time_ns).collect()
+    }
+
+    #[test]
+    fn interrupts_during_a_move_stay_with_the_slot_that_counted_them() {
+        let records = [stay(64, 90), stay(64, 101), moved(64, 100), stay(64, 102), stay(65, 103)];
+        assert_eq!(own_stays(&records), [90, 101, 102]);
+    }
+
+    #[test]
+    fn without_the_record_of_its_move_a_stretch_ends_by_the_clock() {
+        assert_eq!(own_stays(&[stay(64, 90), stay(65, 103), moved(65, 200)]), [90]);
+    }
 
     #[test]
     fn stays_behind_a_false_mark_end_the_trace_and_are_counted() {
