@@ -29,7 +29,8 @@ pub struct Stay {
 /// The clock, and where stays go.
 pub trait Meter {
     fn now_ns(&self) -> u64;
-    fn record(&self, level: Level, stay: Stay);
+    /// False if the stay is lost. Its time then stays with whatever lies around it.
+    fn record(&self, level: Level, stay: Stay) -> bool;
 }
 
 /// The ways in which the kernel side loses or repairs a thread's data.
@@ -485,7 +486,8 @@ impl Frames {
 
     #[inline(always)]
     fn record(&self, meter: &impl Meter, level: Level, stay: Stay) {
-        self.recorded_ns[level as usize].add(stay.exclusive_ns);
-        meter.record(level, stay);
+        if meter.record(level, stay) {
+            self.recorded_ns[level as usize].add(stay.exclusive_ns);
+        }
     }
 }

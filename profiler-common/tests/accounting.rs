@@ -94,11 +94,12 @@ impl Meter for Machine {
         reading.0
     }
 
-    fn record(&self, level: Level, stay: Stay) {
+    fn record(&self, level: Level, stay: Stay) -> bool {
         assert!(stay.exclusive_ns <= stay.time_ns, "{stay:?}");
         let added =
             self.slot.as_ref().unwrap().add(level, stay.key, stay.time_ns, stay.exclusive_ns);
         assert_eq!(added, Added::Exactly);
+        true
     }
 }
 
@@ -358,4 +359,29 @@ fn a_sleep_whose_end_was_missed_is_still_blocked_time() {
         ((Kind::Blocked, Class::Plain), [1, 90, 90]),
     ];
     assert_eq!((machine.recorded(), machine.repairs()), (expected.into(), 1));
+}
+
+/// Has no room for what happens inside a system call.
+struct Slotless(Cell<u64>, Cell<Stay>);
+
+impl Meter for Slotless {
+    fn now_ns(&self) -> u64 {
+        self.0.replace(self.0.get() + 10)
+    }
+
+    fn record(&self, level: Level, stay: Stay) -> bool {
+        self.1.set(stay);
+        level == Level::Task
+    }
+}
+
+#[test]
+fn the_time_of_a_lost_stay_is_not_taken_from_the_one_around_it() {
+    let (frames, meter) = (Frames::default(), Slotless(Cell::new(1), Cell::default()));
+    let irq = Key::new(Kind::DeviceIrq, 1);
+    frames.syscall_enter(&meter, Key::new(Kind::Syscall, 0), 0);
+    frames.irq_enter(&meter, irq);
+    frames.irq_exit(&meter, irq);
+    frames.finish(&meter);
+    assert_eq!((meter.1.get().time_ns, meter.1.get().exclusive_ns), (30, 30));
 }

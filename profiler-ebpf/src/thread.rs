@@ -90,12 +90,14 @@ impl Meter for Thread {
     }
 
     #[inline(always)]
-    fn record(&self, level: Level, stay: Stay) {
+    fn record(&self, level: Level, stay: Stay) -> bool {
         let Some(slot) = maps::slot(self.0.slot.get()) else {
-            return self.frames().count(Repair::StayLost);
+            self.frames().count(Repair::StayLost);
+            return false;
         };
         let is_wait = stay.key.is(Kind::RunQueue) || stay.key.is(Kind::Preempted);
-        match slot.add(level, stay.key, stay.time_ns, stay.exclusive_ns) {
+        let added = slot.add(level, stay.key, stay.time_ns, stay.exclusive_ns);
+        match added {
             Added::Exactly => {}
             Added::Folded if is_wait => self.frames().count(Repair::CulpritFolded),
             Added::Folded => self.frames().count(Repair::RoutineFolded),
@@ -105,5 +107,6 @@ impl Meter for Thread {
             let values = [stay.time_ns, stay.exclusive_ns, self.stamp(slot)];
             self.stream(stay.key, stay.end_ns, values);
         }
+        added != Added::Lost
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use ktau_common::message::{Notice, What};
-use ktau_common::task::{Handle, SlotId, option, task_trait};
+use ktau_common::task::{Handle, MAX_TASKS, SlotId, option, task_trait};
 use ktau_core::event::Cause;
 use ktau_core::roster::THREADS_NOT_RECORDED;
 
@@ -39,8 +39,7 @@ impl Tracer {
     /// Deals with every notice that was sent before now.
     pub fn pump(&mut self) {
         // Notices that arrive meanwhile must not keep the daemon here for ever.
-        let backlog = self.kernel.control().notices.get().saturating_sub(self.notices_read);
-        for count in 1..=backlog as usize + NOTICES_AT_ONCE {
+        for count in 1..=self.backlog() + NOTICES_AT_ONCE {
             let Some(notice) = self.kernel.next_notice() else { break };
             self.notices_read += 1;
             self.on_notice(notice);
@@ -60,12 +59,19 @@ impl Tracer {
 
     /// True if notices have arrived since the last [`Tracer::pump`] began.
     pub fn has_backlog(&self) -> bool {
-        self.kernel.control().notices.get() > self.notices_read
+        self.backlog() > 0
+    }
+
+    fn backlog(&self) -> usize {
+        self.kernel.control().notices.get().saturating_sub(self.notices_read) as usize
     }
 
     fn supply_slots(&mut self) {
+        // Any unread notice may be of a new thread, which has taken a handle and a slot.
+        let most_handles = self.kernel.control().fresh_handles.get().min(MAX_TASKS.into()) as usize;
+        let threads = (self.threads.len() + self.backlog()).min(most_handles);
         // Threads that find no slot count what they lose, and try again at each system call.
-        if let Err(error) = self.kernel.slots.supply(self.threads.len() - self.recorders) {
+        if let Err(error) = self.kernel.slots.supply(threads.saturating_sub(self.recorders)) {
             log::debug!("{error:#}");
         }
     }

@@ -43,8 +43,9 @@ impl Meter for Closer {
         self.now_ns
     }
 
-    fn record(&self, _: Level, Stay { key, time_ns, exclusive_ns, .. }: Stay) {
+    fn record(&self, _: Level, Stay { key, time_ns, exclusive_ns, .. }: Stay) -> bool {
         self.events.borrow_mut().push((key, Reading { calls: 1, time_ns, exclusive_ns }));
+        true
     }
 }
 
