@@ -70,8 +70,9 @@ impl Tracer {
         // Any unread notice may be of a new thread, which has taken a handle and a slot.
         let most_handles = self.kernel.control().fresh_handles.get().min(MAX_TASKS.into()) as usize;
         let threads = (self.threads.len() + self.backlog()).min(most_handles);
+        let holders = threads.saturating_sub(self.recorders) + self.bursts.extra_slots();
         // Threads that find no slot count what they lose, and try again at each system call.
-        if let Err(error) = self.kernel.slots.supply(threads.saturating_sub(self.recorders)) {
+        if let Err(error) = self.kernel.slots.supply(holders) {
             log::debug!("{error:#}");
         }
     }
@@ -122,6 +123,7 @@ impl Tracer {
             .is_some_and(|parent| parent.is_linked && (parent.home == 0 || task.home.get() != 0));
         let affinity = parent.map(|parent| parent.affinity.clone()).unwrap_or_default();
         self.serial += 1;
+        self.bursts.count_birth(std::time::Instant::now());
         let process = self.processes.entry(pid).or_insert_with(|| Process {
             session,
             serial: self.serial,

@@ -3,6 +3,7 @@
 //! This is the part that runs as root and that clients wait for, so it leaves call trees and files
 //! to the ledgers.
 
+mod bursts;
 mod clients;
 mod door;
 mod dumps;
@@ -115,6 +116,7 @@ pub struct Tracer {
     /// Every culprit so far, with its user, for sessions that begin later.
     culprits: Vec<life::Culprit>,
     notices_read: u64,
+    bursts: bursts::Bursts,
     notices_lost: u64,
     /// Numbers sessions, processes and threads in the order of their appearance.
     serial: u64,
@@ -135,6 +137,7 @@ impl Tracer {
             finder: wake::Finder::default(),
             culprits: Vec::new(),
             notices_read: 0,
+            bursts: bursts::Bursts::default(),
             notices_lost: 0,
             serial: 0,
         })
