@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use ktau_core::record::{decode, encode, seal};
-use ktau_core::sketch::random_profile;
+use ktau_core::format::record::{decode, encode, seal};
+use ktau_fixtures::random_profile;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut bodies = vec![bytes.to_vec()];

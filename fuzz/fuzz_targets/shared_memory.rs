@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use ktau_core::cost::Cost;
-use ktau_core::engine::{Engine, Harvest, Heap, Site, Stop};
-use ktau_core::tree::TreeBuilder;
+use ktau_core::engine::{ArenaSnapshot, Engine, Heap, Site, Stop};
+use ktau_core::model::cost::Cost;
+use ktau_core::model::tree::TreeBuilder;
 
 // The input is a list of changes to sound memory, since random bytes rarely get past the header.
 libfuzzer_sys::fuzz_target!(|changes: &[u8]| {
@@ -20,10 +20,11 @@ libfuzzer_sys::fuzz_target!(|changes: &[u8]| {
         let place = usize::from(u16::from_le_bytes([low, high])) % memory.len();
         memory[place] = byte;
     }
-    let mut harvest = Harvest::read(&memory, (u64::MAX, 0), |key| key.kind().map(|_| key.id() % 8));
-    harvest.close(&Cost::of_user_ns(1));
+    let mut snapshot =
+        ArenaSnapshot::read(&memory, (u64::MAX, 0), |key| key.kind().map(|_| key.id() % 8));
+    snapshot.close(&Cost::of_user_ns(1));
     let mut tree = TreeBuilder::default();
-    harvest.add_to(&mut tree, 3);
+    snapshot.add_to(&mut tree, 3);
     let tree = tree.finish();
     assert_eq!(tree.flat()[0].total.wall_ns(), tree.total().wall_ns());
 });

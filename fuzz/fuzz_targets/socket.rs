@@ -8,7 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(request) = Request::read(bytes) {
         let mut written = Vec::new();
         request.write(&mut written).expect("memory can be written");
-        assert!(bytes.starts_with(&written), "a request has one spelling");
+        assert_eq!(Request::read(&written[..]).ok(), Some(request), "it is read as it was written");
     }
     let _ = Reply::read(bytes);
 });

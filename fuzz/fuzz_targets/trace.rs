@@ -9,8 +9,8 @@ use ktau_analysis::load::Selection;
 use ktau_analysis::trace::Trace;
 use ktau_analysis::trace::print::Printer;
 use ktau_analysis::trace::replay::{WHOLE, replay};
-use ktau_core::trace::Block;
-use ktau_core::trace::sketch::TraceSketch;
+use ktau_core::format::trace::Block;
+use ktau_fixtures::TraceFixture;
 
 fn read(bytes: &[u8]) {
     let Ok(mut trace) = Trace::new(Cursor::new(bytes), "trace".into()) else { return };
@@ -24,7 +24,7 @@ fn read(bytes: &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     read(bytes);
-    let start = TraceSketch::new(&["a", "b", "c"]).finish(0);
+    let start = TraceFixture::new(&["a", "b", "c"]).finish(0);
     read(&[&start[..], &Block::Records(0, bytes).encode()].concat());
     let blocks = bytes.split(|&byte| byte == b'|').flat_map(Block::seal);
     read(&start.into_iter().chain(blocks).collect::<Vec<_>>());

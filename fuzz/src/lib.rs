@@ -6,17 +6,19 @@ use ktau_analysis::check::{Budget, check};
 use ktau_analysis::export::csv::CsvWriter;
 use ktau_analysis::export::folded;
 use ktau_analysis::export::json::JsonWriter;
+use ktau_analysis::overview::Overview;
 use ktau_analysis::ranks::Ranks;
 use ktau_analysis::text::{self, Order, Page, Report, Style, View};
 use ktau_analysis::totals::Totals;
-use ktau_core::profile::Profile;
+use ktau_core::model::profile::Profile;
 
 /// Whatever a reader accepts, every report must take, and show as harmless text.
 pub fn report(profile: &Profile) {
     let (totals, order) = (&Totals::of(&profile.threads), &Order::default());
     let name = totals.tree.functions.last().map(|function| function.name.clone()).unwrap();
     let mut page = Page::new(Style { width: Some(80), color: false });
-    text::header::run(&mut page, profile);
+    let overview = &Overview::of(profile);
+    let _ = text::write_overview(&mut page, (profile, overview), (&View::Flat, order), "ktau");
     let of_one = [View::Function(name.clone()), View::Tail(name.clone())];
     for view in [View::Flat, View::Tree, View::Kernel, View::Noise].iter().chain(&of_one) {
         let _ = Report { profile, totals, order }.write(&mut page, view);

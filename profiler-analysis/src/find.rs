@@ -1,9 +1,9 @@
 //! Finds the function that a user means by a name.
 
-use ktau_core::profile::Function;
-use ktau_core::summary::HOW_TO_RECORD;
+use ktau_core::format::summary::HOW_TO_RECORD;
+use ktau_core::model::profile::Function;
+use ktau_core::near;
 use ktau_core::text::printable;
-use ktau_symbols::near;
 
 use crate::names::function_label;
 use crate::totals::Totals;
@@ -17,6 +17,8 @@ const SPELLINGS_COMPARED: usize = 8;
 pub enum UnknownFunction {
     #[error("no function `{name}` ran; {}", .suggestion.as_deref().unwrap_or("`ktau report` lists those that did"))]
     Missing { name: String, suggestion: Option<String> },
+    #[error("no stack held a function `{name}`; {}", .suggestion.as_deref().unwrap_or("it may be inlined, or have met no kernel event and no sample"))]
+    OnNoStack { name: String, suggestion: Option<String> },
     #[error("no function `{0}` was recorded, nor any other; {HOW_TO_RECORD}")]
     NoneRecorded(String),
     #[error("`{name}` could be `{}`; give one of these in full", .candidates.join("`, `"))]
@@ -33,8 +35,18 @@ impl Totals {
         };
         let mut found =
             matching(&|function| function.name == name || function_label(function) == name);
-        if found.is_empty() {
-            found = matching(&|function| short_names(&function.name).any(|short| short == name));
+        if found.iter().all(|&index| self.is_frame(index)) {
+            // A function that was counted goes before a frame in some other thread.
+            let shortened =
+                matching(&|function| short_names(&function.name).any(|short| short == name));
+            if found.is_empty() || shortened.iter().any(|&index| !self.is_frame(index)) {
+                found = shortened;
+            }
+        }
+        if found.iter().any(|&index| !self.is_frame(index)) {
+            found.retain(|&index| !self.is_frame(index));
+        } else if found.is_empty() {
+            found.extend((1..self.flat.len()).filter(|&index| self.label(index) == name));
         }
         match found[..] {
             [index] => Ok(index),
@@ -47,9 +59,10 @@ impl Totals {
                     let distances = spellings.filter_map(|short| near::distance(name, short));
                     Some((distances.min()?, self.label(index)))
                 });
-                Err(UnknownFunction::Missing {
-                    name: printable(name),
-                    suggestion: near::question(near),
+                let (name, suggestion) = (printable(name), near::question(near));
+                Err(match self.has_only_frames() {
+                    true => UnknownFunction::OnNoStack { name, suggestion },
+                    false => UnknownFunction::Missing { name, suggestion },
                 })
             }
             _ => Err(UnknownFunction::Ambiguous {

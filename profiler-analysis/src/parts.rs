@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use ktau_core::Group;
-use ktau_core::cost::Cost;
-use ktau_core::event::{Event, EventTable};
-use ktau_core::profile::CallTree;
+use ktau_core::model::cost::Cost;
+use ktau_core::model::event::{Event, EventTable};
+use ktau_core::model::profile::CallTree;
 
 pub const PART_COUNT: usize = 1 + Group::PARTS.len();
 /// The place of user time.
@@ -21,7 +21,9 @@ pub fn part_of(group: Group) -> usize {
 
 pub fn parts_of(cost: &Cost, events: &EventTable) -> Parts {
     let (mut parts, groups) = ([cost.user_ns; PART_COUNT], cost.groups(events));
-    Group::PARTS.into_iter().for_each(|group| parts[part_of(group)] = groups[group].exclusive_ns);
+    for group in Group::PARTS {
+        parts[part_of(group)] = groups[group].exclusive_ns;
+    }
     parts
 }
 

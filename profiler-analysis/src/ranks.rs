@@ -4,20 +4,28 @@
 //! all of its callers too.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use ktau_core::cost::Cost;
-use ktau_core::event::{Cause, Event, EventId, EventTable};
-use ktau_core::profile::{Profile, Thread};
+use ktau_core::Group;
+use ktau_core::model::cost::Cost;
+use ktau_core::model::event::{Cause, Event, EventId, EventTable};
+use ktau_core::model::library_frames::Frames;
+use ktau_core::model::profile::{Profile, Thread};
+use ktau_core::model::remainder::Remainder;
 use ktau_core::text::printable;
 use ktau_core::units::duration;
-use ktau_core::{Group, Kind};
 
+use crate::coverage::Coverage;
+use crate::figures::median_of_sorted;
+use crate::idle::blocked_part;
 use crate::load;
 use crate::names::row_label;
 use crate::parts::{PART_COUNT, Splitter, own_costs};
 use crate::sink::{Sink, culprit};
+
+/// What a reader of any list of outliers should know.
+pub const OUTLIER_CAVEAT: &str = "those without a culprit may only be waiting for the others";
 
 /// A rank is an outlier in a function if it exceeds the median by this part of the median,
 const LEAST_EXCESS: f32 = 0.1;
@@ -34,7 +42,7 @@ const TAKEN_GROUPS: [Group; 3] = [Group::Sched, Group::Irq, Group::Bh];
 
 /// One function on one rank. There may be millions, hence `f32`.
 #[derive(Clone, Copy, Default)]
-struct Cell {
+struct RankCost {
     ran: bool,
     part_ns: [f32; PART_COUNT],
     /// The event that stands for the outside culprit which took most, and what that took.
@@ -44,18 +52,20 @@ struct Cell {
     namesakes: u16,
 }
 
-impl Cell {
+impl RankCost {
     fn wall_ns(&self) -> f32 {
         self.part_ns.iter().sum()
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rank {
     /// The N of `profile.N.C.T`.
     pub node: u32,
     pub host: String,
     pub affinity: String,
+    /// That of its largest process.
+    pub peak_rss_bytes: Option<u64>,
     is_mpi_rank: bool,
 }
 
@@ -75,11 +85,14 @@ impl fmt::Display for Rank {
 
 #[derive(Default)]
 pub struct RanksBuilder {
+    frames: Frames,
+    throttled: BTreeMap<String, Coverage>,
+    has_stacks: bool,
     ranks: Vec<Rank>,
     rank_indices: HashMap<u32, usize>,
     function_indices: HashMap<String, usize>,
     /// By function, then by rank.
-    cells: Vec<Vec<Cell>>,
+    cells: Vec<Vec<RankCost>>,
     culprit_of_event: Vec<Option<Culprit>>,
     first_event_of_culprit: HashMap<String, EventId>,
     first_event_of_program: HashMap<String, EventId>,
@@ -111,7 +124,9 @@ pub struct Outlier {
     pub rank: Rank,
     pub function: String,
     pub own_ns: u64,
+    /// That of the other ranks which ran the function, and how many they are.
     pub median_ns: u64,
+    others: usize,
     /// The group that grew most over its median (`None` for user time), and by how much.
     pub growth: (Option<Group>, u64),
     /// The same among the groups that no culprit can swell.
@@ -132,7 +147,8 @@ impl Outlier {
         let caused_ns = taken_ns.min(self.excess_ns());
         let weight = self.excess_ns().max(caused_ns.saturating_mul(CULPRIT_WEIGHT));
         let weight = weight.max(taken_ns / CULPRIT_WEIGHT);
-        if self.function.starts_with("MPI_") { weight / 2 } else { weight }
+        let is_mpi_call = self.function.trim_start_matches('P').starts_with("MPI_");
+        if is_mpi_call { weight / 2 } else { weight }
     }
 
     /// The name of what grew most.
@@ -152,10 +168,12 @@ impl Outlier {
             None => grew(self.growth),
         };
         let [own, median] = [self.own_ns, self.median_ns].map(duration);
+        let usual = match self.others {
+            1 => format!("{median} on the other rank"),
+            _ => format!("a median of {median} on the others"),
+        };
         let Self { rank, function, .. } = self;
-        printable(&format!(
-            "Rank {rank} spent {own} in {function}, against a median of {median}: {cause}."
-        ))
+        printable(&format!("Rank {rank} spent {own} in {function}, against {usual}: {cause}."))
     }
 }
 
@@ -167,9 +185,17 @@ pub struct Ranks {
     pub spreads: Vec<Spread>,
     /// The most telling first.
     pub outliers: Vec<Outlier>,
+    /// By function, for the first rank that throttled it.
+    pub throttled: BTreeMap<String, Coverage>,
+    /// Whether any functions come from stacks, so that their user time is sampled.
+    pub has_stacks: bool,
 }
 
 impl RanksBuilder {
+    pub fn with_frames(frames: Frames) -> Self {
+        Self { frames, ..Self::default() }
+    }
+
     /// All threads must use `events`, which may grow from call to call.
     pub fn add(&mut self, events: &EventTable, thread: &Thread) {
         for (id, event) in (0..).zip(events.events()).skip(self.culprit_of_event.len()) {
@@ -179,28 +205,46 @@ impl RanksBuilder {
         self.splitter.learn(events);
         let rank = *self.rank_indices.entry(thread.node).or_insert_with(|| {
             let (host, affinity) = (load::host(thread).to_owned(), thread.affinity.clone());
-            self.ranks.push(Rank { node: thread.node, host, affinity, is_mpi_rank: false });
+            self.ranks.push(Rank { node: thread.node, host, affinity, ..Rank::default() });
             self.ranks.len() - 1
         });
         self.ranks[rank].is_mpi_rank |= thread.rank.is_some();
+        let peak = &mut self.ranks[rank].peak_rss_bytes;
+        *peak = thread.peak_rss_bytes.max(*peak);
 
-        let mut own = own_costs(&thread.tree);
+        let (tree, has_stacks) = (self.frames.of(thread), thread.shown_stacks().is_some());
+        self.has_stacks |= has_stacks;
+        let mut own = own_costs(&tree);
         // The helper threads of an MPI library sleep through the whole run, and delay nobody.
-        if own.len() == 1 && thread.tid != thread.pid {
-            own[0] = Cow::Owned(awake(&own[0], events));
+        if thread.tree.functions.len() == 1 && thread.tid != thread.pid {
+            for own in &mut own {
+                *own = Cow::Owned(own.without(&blocked_part(own, events)));
+            }
+        }
+        // So do OpenMP's workers between constructs.
+        if thread.tid != thread.pid && tree.functions.iter().any(|it| it.openmp.is_some()) {
+            own[0] = Cow::Owned(own[0].without(&blocked_part(&own[0], events)));
         }
         for (function, own) in own.iter().enumerate() {
-            let (culprit, culprit_ns, namesakes) = self.worst_outsider(own, events, thread);
+            if has_stacks && own.wall_ns() == 0 {
+                continue;
+            }
+            let label = row_label(&tree, function);
+            if let Some(coverage) = Coverage::of(&tree.functions[function]) {
+                self.throttled.entry(label.clone()).or_insert(coverage);
+            }
+            let (culprit, culprit_ns, namesakes) = self.worst_outside_culprit(own, events, thread);
             let next = self.cells.len();
-            let index =
-                *self.function_indices.entry(row_label(&thread.tree, function)).or_insert(next);
+            let index = *self.function_indices.entry(label).or_insert(next);
             self.cells.resize_with(next.max(index + 1), Vec::new);
             let cells = &mut self.cells[index];
-            cells.resize(cells.len().max(rank + 1), Cell::default());
+            cells.resize(cells.len().max(rank + 1), RankCost::default());
             let cell = &mut cells[rank];
             cell.ran = true;
             let parts = cell.part_ns.iter_mut().zip(self.splitter.parts(own));
-            parts.for_each(|(sum, ns)| *sum += ns);
+            for (sum, ns) in parts {
+                *sum += ns;
+            }
             if culprit == cell.culprit {
                 cell.culprit_ns += culprit_ns;
                 cell.namesakes = cell.namesakes.max(namesakes);
@@ -211,7 +255,7 @@ impl RanksBuilder {
     }
 
     /// Ranks and threads that share a CPU preempt each other, which is not noise from outside.
-    fn worst_outsider(
+    fn worst_outside_culprit(
         &mut self,
         cost: &Cost,
         events: &EventTable,
@@ -248,12 +292,11 @@ impl RanksBuilder {
         Some(Culprit { program, process })
     }
 
-    pub(crate) fn rank_count(&self) -> usize {
-        self.ranks.len()
-    }
-
     /// The N of each rank that ran a function, and the parts of its self time there.
-    pub(crate) fn parts(&self, function: &str) -> impl Iterator<Item = (u32, &[f32; PART_COUNT])> {
+    pub(crate) fn parts(
+        &self,
+        function: &str,
+    ) -> impl Iterator<Item = (u32, &[f32; PART_COUNT])> + use<'_> {
         let cells = self.function_indices.get(function).map(|&index| &self.cells[index]);
         let cells = cells.into_iter().flatten().zip(&self.ranks);
         cells.filter(|(cell, _)| cell.ran).map(|(cell, rank)| (rank.node, &cell.part_ns))
@@ -271,7 +314,7 @@ impl RanksBuilder {
             }
         }
         let runs = run_ns.into_iter().zip(&self.ranks).filter(|(_, rank)| compared(rank));
-        let least_ns = LEAST_PART_OF_RUN * median(runs.map(|(ns, _)| ns));
+        let least_ns = LEAST_PART_OF_RUN * lower_median(runs.map(|(ns, _)| ns));
 
         let mut result = Ranks::default();
         for (function, &index) in &self.function_indices {
@@ -284,6 +327,8 @@ impl RanksBuilder {
         });
         Ranks {
             ranks: self.ranks.iter().filter(|rank| compared(rank)).cloned().collect(),
+            throttled: self.throttled.clone(),
+            has_stacks: self.has_stacks,
             ..result
         }
     }
@@ -292,32 +337,41 @@ impl RanksBuilder {
 impl Ranks {
     pub fn of(profile: &Profile) -> Self {
         let mut builder = RanksBuilder::default();
-        profile.threads.iter().for_each(|thread| builder.add(&profile.events, thread));
+        for thread in &profile.threads {
+            builder.add(&profile.events, thread);
+        }
         builder.finish(&profile.events)
     }
 
     fn compare(
         &mut self,
         function: &str,
-        cells: &[(&Cell, &Rank)],
+        cells: &[(&RankCost, &Rank)],
         least_ns: f32,
         events: &EventTable,
     ) {
         let times = || cells.iter().map(|(cell, rank)| (cell.wall_ns() as u64, rank.node));
         let (Some(least), Some(most)) = (times().min(), times().max()) else { return };
-        let median_of =
-            |figure: &dyn Fn(&Cell) -> f32| median(cells.iter().map(|(cell, _)| figure(cell)));
-        let median_ns = median_of(&Cell::wall_ns);
-        let threshold_of = |figure: &dyn Fn(&Cell) -> f32| {
+        let mut sorted = Vec::from_iter(times().map(|(ns, _)| ns));
+        sorted.sort_unstable();
+        let median_without = |own_ns: u64| {
+            let own = sorted.partition_point(|&ns| ns < own_ns);
+            median_of_sorted(sorted.len() - 1, |index| sorted[index + usize::from(index >= own)])
+        };
+        let median_of = |figure: &dyn Fn(&RankCost) -> f32| {
+            lower_median(cells.iter().map(|(cell, _)| figure(cell)))
+        };
+        let median_ns = median_of(&RankCost::wall_ns);
+        let threshold_of = |figure: &dyn Fn(&RankCost) -> f32| {
             let middle = median_of(figure);
             let deviation = median_of(&|cell| (figure(cell) - middle).abs());
             middle + least_ns.max(LEAST_EXCESS * median_ns).max(LEAST_DEVIATIONS * deviation)
         };
         let (slow_ns, noisy_ns) =
-            (threshold_of(&Cell::wall_ns), threshold_of(&|cell| cell.culprit_ns));
+            (threshold_of(&RankCost::wall_ns), threshold_of(&|cell| cell.culprit_ns));
         let part_medians: [f32; PART_COUNT] =
             std::array::from_fn(|part| median_of(&|cell| cell.part_ns[part]));
-        let (function, median_ns) = (function.to_owned(), median_ns as u64);
+        let function = function.to_owned();
 
         for &(cell, rank) in cells {
             let noisy = cell.culprit_ns > noisy_ns;
@@ -341,22 +395,21 @@ impl Ranks {
                     rank: rank.clone(),
                     function: function.clone(),
                     own_ns: cell.wall_ns() as u64,
-                    median_ns,
+                    median_ns: median_without(cell.wall_ns() as u64).unwrap_or(0),
+                    others: cells.len() - 1,
                     growth: growths.max_by_key(|growth| growth.1).unwrap_or_default(),
                     own_growth: own_growths.max_by_key(|growth| growth.1).unwrap_or_default(),
                     culprit: named.map(|name| (name, cell.culprit_ns as u64)),
                 });
             }
         }
+        let median_ns = median_of_sorted(sorted.len(), |index| sorted[index]).unwrap_or(0);
         self.spreads.push(Spread { function, ranks: cells.len(), median_ns, least, most });
     }
 }
 
 fn part_name(group: Option<Group>, profile: &Profile) -> &'static str {
-    match group {
-        _ if !profile.run.measured.contains(Group::Kernel) => "wall",
-        group => group.map_or("user", Group::name),
-    }
+    group.map_or(Remainder::of(profile.run.measured).name(), Group::name)
 }
 
 fn task_name(event: &Event) -> Option<&str> {
@@ -366,18 +419,8 @@ fn task_name(event: &Event) -> Option<&str> {
     }
 }
 
-fn awake(cost: &Cost, events: &EventTable) -> Cost {
-    let mut asleep = Cost::default();
-    for &(id, amount) in cost.events() {
-        if events.get(id).is_some_and(|event| event.kind == Kind::Blocked) {
-            asleep.add_event(id, amount);
-        }
-    }
-    cost.without(&asleep)
-}
-
-/// The lower median, so that the slower of two ranks is the outlier.
-fn median(values: impl Iterator<Item = f32>) -> f32 {
+/// What ranks are judged by, so that the slower of two can be an outlier. It is never shown.
+fn lower_median(values: impl Iterator<Item = f32>) -> f32 {
     let mut values: Vec<f32> = values.collect();
     match values.len() {
         0 => 0.0,

@@ -4,14 +4,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ktau_core::Kind;
-use ktau_core::cost::{Amount, Cost};
-use ktau_core::event::{Cause, Event, EventTable};
+use ktau_core::model::cost::{Amount, Cost};
+use ktau_core::model::event::{Cause, Event, EventTable};
+use ktau_core::model::profile::Profile;
+use ktau_core::model::remainder::Remainder;
+use ktau_core::model::waits::NO_ROUTINE;
 use ktau_core::text::printable;
+use ktau_core::units::duration;
+use ktau_core::{GroupSet, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Sink {
     User,
+    /// What the measured groups leave, if that is not only user code.
+    Undivided,
     /// On the CPU, in this system call.
     Syscall(String),
     /// Asleep, in this system call or in `page_fault`.
@@ -45,10 +51,33 @@ impl Sink {
         })
     }
 
+    /// Where the `user_ns` of a cost went.
+    pub fn remainder(measured: GroupSet) -> Self {
+        if Remainder::of(measured) == Remainder::User { Self::User } else { Self::Undivided }
+    }
+
+    /// The routine that slept, if the event is a sleep. Safe on a terminal.
+    pub fn blocked_in(event: &Event) -> Option<String> {
+        let Self::Blocked(place) = Self::of(event)? else { return None };
+        Some(printable(place.as_deref().unwrap_or(NO_ROUTINE)))
+    }
+
     /// For a table or a list.
     pub fn label(&self) -> String {
         let phrase = self.to_string();
         phrase.strip_prefix("the ").or(phrase.strip_prefix("being ")).unwrap_or(&phrase).to_owned()
+    }
+
+    /// For a narrow column: a system call by its name alone.
+    pub fn short_label(&self) -> String {
+        match self {
+            Self::Syscall(name) => printable(name),
+            _ => self.label(),
+        }
+    }
+
+    pub fn is_on_cpu(&self) -> bool {
+        !matches!(self, Self::Blocked(_) | Self::CpuWait | Self::Throttled)
     }
 
     /// Whether it was done to the program, rather than by it.
@@ -62,6 +91,7 @@ impl fmt::Display for Sink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let phrase = match self {
             Self::User => "user code".to_owned(),
+            Self::Undivided => "undivided time".to_owned(),
             Self::Syscall(name) => format!("the system call {name}"),
             Self::Blocked(Some(name)) if name.starts_with("futex") => {
                 format!("being blocked in {name} (a lock or a condition)")
@@ -116,15 +146,23 @@ pub(crate) fn ranked<K: Ord>(
 }
 
 /// Where at least 1% of a cost went, largest first, with no instant counted twice.
-pub(crate) fn breakdown(cost: &Cost, events: &EventTable) -> Vec<(String, u64)> {
-    let kernel = ranked(cost, events, |event| match Sink::of(event)? {
+pub(crate) fn breakdown(cost: &Cost, profile: &Profile) -> Vec<(String, u64)> {
+    let rest = Sink::remainder(profile.run.measured).label();
+    let kernel = ranked(cost, &profile.events, |event| match Sink::of(event)? {
         Sink::CpuWait => Some(format!("waiting for a CPU behind {}", culprit(event)?)),
         sink => Some(sink.label()),
     });
     let kernel = kernel.into_iter().map(|(name, amount)| (name, amount.exclusive_ns));
-    let mut parts: Vec<_> = kernel.chain([(Sink::User.label(), cost.user_ns)]).collect();
+    let mut parts: Vec<_> = kernel.chain([(rest, cost.user_ns)]).collect();
     let least_ns = (cost.wall_ns() / 100).max(1);
     parts.retain(|&(_, ns)| ns >= least_ns);
     parts.sort_by_key(|&(_, ns)| Reverse(ns));
     parts
+}
+
+/// The `most` largest parts, such as `8.00 ms blocked in fsync, 1.00 ms user code`.
+pub(crate) fn breakdown_text(cost: &Cost, profile: &Profile, most: usize) -> String {
+    let parts = breakdown(cost, profile);
+    let named = parts.iter().take(most).map(|(name, ns)| format!("{} {name}", duration(*ns)));
+    Vec::from_iter(named.chain((parts.len() > most).then(|| "...".to_owned()))).join(", ")
 }

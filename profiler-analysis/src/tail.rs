@@ -7,8 +7,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ktau_core::cost::Cost;
-use ktau_core::profile::{Profile, SlowCall};
+use ktau_core::model::cost::Cost;
+use ktau_core::model::estimates::Estimates;
+use ktau_core::model::profile::{Profile, SlowCall};
 use ktau_core::units::{count, counted, duration, percent};
 use ktau_core::{Group, Kind};
 
@@ -103,8 +104,7 @@ impl Breakdown {
             // The way into the kernel and out looks like user time, but is the event's doing.
             let mut alone = Cost::of_user_ns(user_ns);
             alone.add_event(id, amount);
-            let estimate = profile.run.calibration.map(|c| c.estimate(&alone, &profile.events));
-            let unseen_ns = estimate.map_or(0, |estimate| estimate.unseen_kernel_ns);
+            let unseen_ns = Estimates::of(&alone, profile).unseen_kernel_ns.unwrap_or(0);
             user_ns -= unseen_ns;
             add(sink, amount.exclusive_ns.saturating_add(unseen_ns), events);
         }
@@ -119,14 +119,14 @@ impl Breakdown {
     /// Credits extra signals with the extra time of their handlers and of sending them.
     fn beside(mut self, typical: &Self) -> Self {
         let extra_signals = self.get(&Sink::Signals).1 - typical.get(&Sink::Signals).1;
-        let mut allowance_ns = extra_signals.floor() * LONGEST_HANDLER_NS;
+        let mut credit_ns = extra_signals.floor() * LONGEST_HANDLER_NS;
         let senders = ["kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo"];
         for sink in senders.map(|name| Sink::Syscall(name.into())).into_iter().chain([Sink::User]) {
-            let moved_ns = (self.get(&sink).0 - typical.get(&sink).0).min(allowance_ns);
+            let moved_ns = (self.get(&sink).0 - typical.get(&sink).0).min(credit_ns);
             if moved_ns > 0.0 {
                 self.0.entry(sink).or_default().0 -= moved_ns;
                 self.0.entry(Sink::Signals).or_default().0 += moved_ns;
-                allowance_ns -= moved_ns;
+                credit_ns -= moved_ns;
             }
         }
         self
@@ -160,7 +160,9 @@ impl Tail {
         }
         let sum = |calls: &[(SlowCall, Arc<str>)]| {
             let mut sum = Cost::default();
-            calls.iter().for_each(|(call, _)| sum += &call.cost);
+            for (call, _) in calls {
+                sum += &call.cost;
+            }
             sum
         };
         let at_most = |most: u64| &kept[..kept.len().min(most as usize)];
@@ -192,7 +194,9 @@ impl Tail {
         };
 
         let mut slow = Breakdown::of(&slow_cost, slow_count, profile).beside(&typical);
-        typical.0.keys().for_each(|sink| _ = slow.0.entry(sink.clone()).or_default());
+        for sink in typical.0.keys() {
+            slow.0.entry(sink.clone()).or_default();
+        }
         let holders = ranked(&slow_cost, &profile.events, |event| {
             culprit(event).filter(|_| Sink::of(event) == Some(Sink::CpuWait))
         });
@@ -206,7 +210,7 @@ impl Tail {
                 .first()
                 .filter(|_| sink == Sink::CpuWait)
                 .map(|holder| holder.0.clone()),
-            sink,
+            sink: if sink == Sink::User { Sink::remainder(profile.run.measured) } else { sink },
         });
         let mut differences: Vec<_> = differences.collect();
         differences.sort_by_key(|row| Reverse((evidence(&row.sink), row.excess_ns(), row.slow_ns)));
@@ -219,6 +223,11 @@ impl Tail {
             differences,
             kernel_measured: profile.run.measured.contains(Group::Kernel),
         })
+    }
+
+    /// What the slow calls took beyond as many typical ones.
+    pub fn excess_ns(&self) -> u64 {
+        self.slow_ns.saturating_sub(self.typical_ns).saturating_mul(self.slow_calls.len() as u64)
     }
 
     /// The causes to blame, the strongest first. Without the kernel's figures there are none.

@@ -2,21 +2,27 @@ use ktau_analysis::check::Verdict::{Over, Unknown, Within};
 use ktau_analysis::check::{Budget, Verdict, check, parse_budgets};
 use ktau_analysis::totals::Totals;
 use ktau_analysis::trace::replay::window_id;
-use ktau_core::profile::Profile;
-use ktau_core::sketch::{Sketch, Stay};
+use ktau_core::model::losses::Loss;
+use ktau_core::model::profile::Profile;
 use ktau_core::{Group, GroupSet, Kind};
+use ktau_fixtures::{Fixture, KernelSpan};
 
 /// 100 calls of `hot`, of which the first faults, and a callee with 6 system calls.
 fn program() -> Profile {
-    let mut sketch = Sketch::new("run");
-    sketch.calls(&["hot"], 1, 5_000_000, &[Stay::new(Kind::MinorFault, "minor_fault", 3, 9000)]);
-    sketch.calls(&["hot"], 99, 1000, &[]);
-    sketch
+    let mut fixture = Fixture::new("run");
+    fixture.calls(
+        &["hot"],
+        1,
+        5_000_000,
+        &[KernelSpan::new(Kind::MinorFault, "minor_fault", 3, 9000)],
+    );
+    fixture.calls(&["hot"], 99, 1000, &[]);
+    fixture
         .calls(
             &["hot", "log"],
             2,
             1000,
-            &[Stay::syscall("write", 2, 500), Stay::syscall("fsync", 1, 500)],
+            &[KernelSpan::syscall("write", 2, 500), KernelSpan::syscall("fsync", 1, 500)],
         )
         .finish()
 }
@@ -70,16 +76,16 @@ fn only_what_bears_on_a_budget_makes_it_unknown() {
         [Unknown, Within, Within, Over]
     );
     assert_eq!(
-        verdicts(|p| p.losses = [("faults_without_end".into(), 1)].into()),
+        verdicts(|p| p.losses = [(Loss::FaultsWithoutEnd, 1)].into()),
         [Unknown, Within, Within, Over]
     );
     assert_eq!(
-        verdicts(|p| p.losses = [("of_a_new_kind".into(), 1)].into()),
+        verdicts(|p| p.losses.add_named("of_a_new_kind", 1)),
         [Unknown, Unknown, Unknown, Over]
     );
     for of_a_trace in ["trace_events_dropped", "stream_records_lost"] {
         let mut profile = program();
-        profile.losses = [(of_a_trace.into(), 1)].into();
+        profile.losses.add_named(of_a_trace, 1);
         assert_eq!(judge(&profile, "max.syscalls = 9").0, Within);
         profile.run.id = window_id(&profile.run.id, 0, 1);
         assert_eq!(judge(&profile, "max.syscalls = 9").0, Unknown);
@@ -87,7 +93,7 @@ fn only_what_bears_on_a_budget_makes_it_unknown() {
     assert_eq!(verdicts(|p| p.run.finished = false), [Unknown, Unknown, Unknown, Over]);
     assert_eq!(verdicts(|p| p.threads[0].tree.functions[1].name = "hop".into()), [Unknown; 4]);
     let of_another_thread = |profile: &mut Profile| {
-        profile.losses = [("kernel_events_lost".into(), 1)].into();
+        profile.losses = [(Loss::KernelEventsLost, 1)].into();
         profile.threads.push_mut(Default::default()).losses = profile.losses.clone();
     };
     assert_eq!(verdicts(of_another_thread), [Within, Within, Within, Over]);
@@ -136,9 +142,9 @@ fn a_misspelt_routine_never_passes() {
         assert!(error.ends_with(end), "{error}");
     }
 
-    let tick = [Stay::new(Kind::Vector, "local_timer", 1, 500)];
+    let tick = [KernelSpan::new(Kind::Vector, "local_timer", 1, 500)];
     let profile =
-        Sketch::new("run").calls(&["hot"], 1, 9, &[]).calls(&["cold"], 1, 9, &tick).finish();
+        Fixture::new("run").calls(&["hot"], 1, 9, &[]).calls(&["cold"], 1, 9, &tick).finish();
     let of = |routine: &str| judge(&profile, &format!("max.'{routine}.calls' = 0"));
     for never_ran in
         ["IRQ:local_timer", "BH:RCU", "SIGNAL:SIG34", "SYSCALL:wait4", "TCP:tcp:receive"]
@@ -155,9 +161,9 @@ fn a_misspelt_routine_never_passes() {
 
 #[test]
 fn the_parts_of_a_time_that_is_over_add_up_to_it() {
-    let mut sketch = Sketch::new("run");
-    let stays = [Stay::syscall("fsync", 1, 1000), Stay::blocked_in("fsync", 7000)];
-    let profile = sketch.calls(&["hot"], 1, 2001, &stays).finish();
+    let mut fixture = Fixture::new("run");
+    let spans = [KernelSpan::syscall("fsync", 1, 1000), KernelSpan::blocked_in("fsync", 7000)];
+    let profile = fixture.calls(&["hot"], 1, 2001, &spans).finish();
     let kernel = "blocked in fsync 7.00 us, system call fsync 1.00 us";
     assert!(judge(&profile, "max.kernel = 0").1.ends_with(&format!("budget 0 ns: {kernel}")));
     assert_eq!(

@@ -1,10 +1,11 @@
 use std::fs;
 
 use ktau_analysis::load::{self, profile_of_tau_files, tau_file};
-use ktau_core::output::{self, Layout, TauOptions};
-use ktau_core::profile::Profile;
-use ktau_core::sketch::random_profile;
-use ktau_core::{Group, record};
+use ktau_core::Group;
+use ktau_core::format::output::{self, Layout, TauOptions};
+use ktau_core::format::record;
+use ktau_core::model::profile::Profile;
+use ktau_fixtures::random_profile;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -98,6 +99,15 @@ fn gaps_in_the_numbering_and_stray_files_make_no_difference() {
     let files = [("profile.10.0.3", sample), ("profile.2.0.0", sample), ("profile.json", b"{}")];
     let threads = read(&files).unwrap().threads;
     assert_eq!(threads.iter().map(|t| (t.node, t.thread)).collect::<Vec<_>>(), [(2, 0), (10, 3)]);
+}
+
+#[test]
+fn rows_that_repeat_time_are_warned_of_and_the_footprint_gives_the_peak() {
+    let text = SAMPLE.replace("unused [THROTTLED]", "[SAMPLE] fill");
+    let text = text.replace("bytes", "Peak Memory Usage Resident Set Size (VmHWM) (KB)");
+    let profile = read_one(&text).unwrap();
+    assert!(profile.warnings[0].contains("more than once"));
+    assert_eq!(profile.threads[0].peak_rss_bytes, Some(3072));
 }
 
 #[test]

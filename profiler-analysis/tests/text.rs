@@ -1,11 +1,13 @@
 use ktau_analysis::diff::Diff;
+use ktau_analysis::overview::Overview;
 use ktau_analysis::ranks::Ranks;
 use ktau_analysis::text::{self, Order, Page, Report, SortKey, Style, View};
 use ktau_analysis::totals::{Totals, TotalsBuilder};
-use ktau_core::cost::{Calibration, Cost};
-use ktau_core::profile::{AllocationSite, Function, LabelTotal, Node, Profile, UserEvent};
-use ktau_core::sketch::{Sketch, Stay, random_profile};
+use ktau_core::model::cost::{Calibration, Cost};
+use ktau_core::model::losses::Loss;
+use ktau_core::model::profile::{AllocationSite, Function, LabelTotal, Node, Profile, UserEvent};
 use ktau_core::{Class, Group, GroupSet, Kind};
+use ktau_fixtures::{Fixture, KernelSpan, random_profile};
 
 fn render(
     profile: &Profile,
@@ -35,17 +37,19 @@ fn assert_shows(profile: &Profile, view: View, passages: &[&str]) {
 }
 
 fn server() -> Profile {
-    let mut sketch = Sketch::new("run");
-    let tcp =
-        [Stay::syscall("write", 1, 20_000).on(Class::Tcp), Stay::preempted_by("hog", 7, 5000)];
-    sketch.calls(&["main"], 1, 100_000, &[]);
-    sketch.calls(
+    let mut fixture = Fixture::new("run");
+    let tcp = [
+        KernelSpan::syscall("write", 1, 20_000).on(Class::Tcp),
+        KernelSpan::preempted_by("hog", 7, 5000),
+    ];
+    fixture.calls(&["main"], 1, 100_000, &[]);
+    fixture.calls(
         &["main", "load"],
         2,
         50_000,
-        &[Stay::syscall("read", 3, 150_000), Stay::blocked_in("read", 100_000)],
+        &[KernelSpan::syscall("read", 3, 150_000), KernelSpan::blocked_in("read", 100_000)],
     );
-    sketch.calls(&["main", "reply"], 20, 10_000, &tcp).finish()
+    fixture.calls(&["main", "reply"], 20, 10_000, &tcp).finish()
 }
 
 #[test]
@@ -54,7 +58,7 @@ fn the_columns_of_a_row_add_up() {
                 20 700 us 700 us 200 us - 100 us 400 us reply\n\
                 2 600 us 600 us 100 us 300 us 200 us - load\n\
                 1 1.40 ms 100 us 100 us - - - main\n";
-    assert_shows(&server(), View::Flat, &[rows, "6 300 us 300 us 21.4% SYSCALL read\n"]);
+    assert_shows(&server(), View::Flat, &[rows, "6 300 us 300 us 27.3% SYSCALL read\n"]);
 }
 
 #[test]
@@ -74,7 +78,7 @@ fn each_view_has_its_figures() {
     );
     assert_shows(&server(), View::Latency, &["20 35.0 us 35.0 us 35.0 us 35.0 us 35.0 us reply\n"]);
 
-    let mut threads = Sketch::new("run");
+    let mut threads = Fixture::new("run");
     threads.calls(&["f"], 1, 1000, &[]).end_thread(0);
     threads.calls(&["f"], 1, 5000, &[]).end_thread(0);
     assert_shows(
@@ -86,12 +90,12 @@ fn each_view_has_its_figures() {
 
 #[test]
 fn callers_and_callees_count_recursion_once() {
-    let mut sketch = Sketch::new("run");
+    let mut fixture = Fixture::new("run");
     for depth in 1..=4 {
-        sketch.calls(&["f", "g", "f", "g"][..depth], 1, 1000, &[]);
+        fixture.calls(&["f", "g", "f", "g"][..depth], 1, 1000, &[]);
     }
-    let callers = "1 4.00 us 100.0% (outside functions)\n1 - 0.0% g\n";
-    assert_shows(&sketch.finish(), View::Function("f".into()), &[callers, "2 2.00 us 50.0% g\n"]);
+    let callers = "1 4.00 us 100.0% (outside functions)\n1 recursive g\n";
+    assert_shows(&fixture.finish(), View::Function("f".into()), &[callers, "2 2.00 us 50.0% g\n"]);
 }
 
 #[test]
@@ -103,7 +107,7 @@ fn orders_and_filters_choose_the_rows() {
         (function.first_call_ns, function.longest_gap_ns) = (first_ns, gap_ns);
     }
     let names = |order: Order| {
-        let text = render(&profile, &View::Flat, &order, None).unwrap();
+        let text = render(&profile, &View::Brief, &order, None).unwrap();
         let last_words = text.lines().filter_map(|line| line.split(' ').next_back());
         last_words
             .filter(|word| ["main", "load", "reply"].contains(word))
@@ -125,10 +129,10 @@ fn orders_and_filters_choose_the_rows() {
 
 #[test]
 fn estimates_are_shown_and_mark_what_they_dominate() {
-    let mut sketch = Sketch::new("run");
-    sketch.profile.run.calibration =
+    let mut fixture = Fixture::new("run");
+    fixture.profile.run.calibration =
         Some(Calibration { syscall_unseen_ps: 450_000, ..Calibration::default() });
-    sketch.calls(&["probe"], 1, 500_000, &[Stay::syscall("getppid", 1000, 300_000)]).calls(
+    fixture.calls(&["probe"], 1, 500_000, &[KernelSpan::syscall("getppid", 1000, 300_000)]).calls(
         &["work"],
         1,
         200_000,
@@ -136,13 +140,13 @@ fn estimates_are_shown_and_mark_what_they_dominate() {
     );
     let passages =
         ["unseen kernel time 450 us (45.0%)", "probe *\n", "work\n", "450 us 37.5% 93.8% probe\n"];
-    assert_shows(&sketch.finish(), View::Flat, &passages);
+    assert_shows(&fixture.finish(), View::Flat, &passages);
 }
 
 #[test]
 fn losses_and_what_was_not_measured_are_stated() {
     let mut profile = server();
-    profile.losses = [("kernel_events_lost".into(), 3)].into();
+    profile.losses = [(Loss::KernelEventsLost, 3)].into();
     profile.run.measured = GroupSet::ALL.without(Group::Icmp);
     assert_shows(
         &profile,
@@ -156,10 +160,10 @@ fn losses_and_what_was_not_measured_are_stated() {
 
 #[test]
 fn what_the_program_recorded_is_summed_over_threads() {
-    let mut sketch = Sketch::new("run");
+    let mut fixture = Fixture::new("run");
     for value in [1.0, 3.0] {
-        let thread = sketch
-            .calls(&["f"], 4, 1000, &[Stay::new(Kind::Counter, "allocations", 2, 0)])
+        let thread = fixture
+            .calls(&["f"], 4, 1000, &[KernelSpan::new(Kind::Counter, "allocations", 2, 0)])
             .end_thread(0);
         thread.user_events.push(UserEvent::of_value("size".into(), value));
         thread.labels.push(LabelTotal {
@@ -184,7 +188,7 @@ fn what_the_program_recorded_is_summed_over_threads() {
         "8 12 8.00 us 200 us f\n",
         "16 16 f\n",
     ];
-    assert_shows(&sketch.finish(), View::Flat, &passages);
+    assert_shows(&fixture.finish(), View::Flat, &passages);
 }
 
 #[test]
@@ -203,29 +207,33 @@ fn the_default_report_fits_a_terminal_and_keeps_names_distinct() {
         Kind::MinorFault,
         Kind::SignalReturn,
     ];
-    let mut sketch = Sketch::new("run");
+    let mut fixture = Fixture::new("run");
     for name in &names {
-        sketch.calls(&[name], 1000, 1234, &kinds.map(|kind| Stay::new(kind, "routine", 1, 1234)));
+        fixture.calls(
+            &[name],
+            1000,
+            1234,
+            &kinds.map(|kind| KernelSpan::new(kind, "routine", 1, 1234)),
+        );
     }
-    let text = render(&sketch.finish(), &View::Flat, &Order::default(), Some(80)).unwrap();
+    let text = render(&fixture.finish(), &View::Flat, &Order::default(), Some(80)).unwrap();
     let too_wide: Vec<_> = text
         .lines()
         .filter(|line| line.chars().count() + line.matches('名').count() > 80)
         .collect();
-    assert!(
-        too_wide.len() == 2 && too_wide[0].ends_with(&names[2]) && too_wide[1].ends_with(&names[3]),
-        "{text}"
-    );
+    // They are in the table of functions, and in that of the places where they were blocked.
+    let whole_names = Vec::from_iter(too_wide.iter().filter_map(|line| line.rsplit(' ').next()));
+    assert_eq!(whole_names, [&names[2], &names[3], &names[2], &names[3]], "{text}");
 }
 
 #[test]
 fn a_diff_names_the_function_and_the_group() {
-    let mut after = Sketch::new("run");
+    let mut after = Fixture::new("run");
     after.calls(&["main"], 1, 100_000, &[]).calls(
         &["main", "sync"],
         1,
         0,
-        &[Stay::blocked_in("fsync", 9_000_000)],
+        &[KernelSpan::blocked_in("fsync", 9_000_000)],
     );
     let diff = Diff(
         [server(), after.finish()].map(|profile| (profile.clone(), Totals::of(&profile.threads))),
@@ -233,7 +241,7 @@ fn a_diff_names_the_function_and_the_group() {
     let mut page = Page::new(Style::default());
     text::diff::write(&mut page, &diff, &Order::default());
     let text = squeezed(&page.take());
-    let rows = "0 → 1 - 9.00 ms +9.00 ms SCHED +9.00 ms sync [new]\n20 → 0 700 us - -700 us -100.0% TCP -400 us reply [gone]\n";
+    let rows = "0 → 1 - 9.00 ms +9.00 ms +9.00 ms sync [new]\n20 → 0 700 us - -700 us -100.0% -100 us TCP -400 us reply [gone]\n";
     assert!(text.contains(rows) && !text.contains("main\n"), "{text}");
 }
 
@@ -254,6 +262,8 @@ fn no_view_lets_a_name_act_on_the_terminal() {
         let mut text: String =
             shown.map(|shown| shown.unwrap_or_else(|error| error.to_string())).collect();
         let mut page = Page::new(Style::default());
+        let whole = (&profile, &Overview::of(&profile));
+        text::write_overview(&mut page, whole, (&View::Flat, &Order::default()), "ktau").unwrap();
         text::ranks::write(&mut page, &profile, &Ranks::of(&profile), &Order::default());
         text += &page.take();
         assert!(text.chars().all(|character| character == '\n' || !character.is_control()));
@@ -263,7 +273,7 @@ fn no_view_lets_a_name_act_on_the_terminal() {
 #[test]
 fn a_tree_of_any_depth_takes_output_in_proportion() {
     const DEPTH: u32 = 20_000;
-    let mut profile = Sketch::new("run").finish();
+    let mut profile = Fixture::new("run").finish();
     let tree = &mut profile.threads[0].tree;
     tree.functions.push(Function { name: "f".into(), ..Function::default() });
     tree.nodes.extend((0..DEPTH).map(|parent| Node {
@@ -283,19 +293,19 @@ fn a_tree_of_any_depth_takes_output_in_proportion() {
 
 #[test]
 fn the_advice_to_keep_more_calls_stays_within_what_the_option_takes() {
-    let mut sketch = Sketch::new("run");
-    sketch.profile.run.slowest = 10;
-    let profile = sketch.calls(&["few"], 5000, 9, &[]).calls(&["many"], 500_000, 9, &[]).finish();
+    let mut fixture = Fixture::new("run");
+    fixture.profile.run.slowest = 10;
+    let profile = fixture.calls(&["few"], 5000, 9, &[]).calls(&["many"], 500_000, 9, &[]).finish();
     assert_shows(&profile, View::Tail("few".into()), &["`--slowest 50` would keep all"]);
     assert_shows(&profile, View::Tail("many".into()), &["`--slowest 1000` would keep more"]);
 }
 
 #[test]
 fn an_empty_view_says_why() {
-    let unmarked = Sketch::new("run").calls(&[], 1, 1000, &[]).finish();
+    let unmarked = Fixture::new("run").calls(&[], 1, 1000, &[]).finish();
     let choosy = Order { include: vec!["nothing".into()], ..Order::default() };
     for view in [View::Flat, View::Stats, View::Latency] {
         assert!(render(&server(), &view, &choosy, None).unwrap().contains("passes the filters"));
-        assert_shows(&unmarked, view, &["No function was recorded; mark"]);
+        assert_shows(&unmarked, view, &["No function was recorded; use `ktaud --stacks`"]);
     }
 }

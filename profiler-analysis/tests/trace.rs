@@ -9,10 +9,11 @@ use ktau_analysis::trace::replay::{WHOLE, replay};
 use ktau_analysis::trace::{Error, Trace};
 use ktau_common::slot::Reading;
 use ktau_core::Group;
-use ktau_core::profile::Profile;
-use ktau_core::trace::sketch::{CYCLES, TraceSketch};
-use ktau_core::trace::{Chunk, Control, Record, Records, Stay};
-use ktau_core::tree::FlatRow;
+use ktau_core::format::trace::{Chunk, Control, KernelSpan, Record, Records};
+use ktau_core::model::losses::Loss;
+use ktau_core::model::profile::Profile;
+use ktau_core::model::tree::FlatRow;
+use ktau_fixtures::{CYCLES, TraceFixture};
 use proptest::prelude::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -49,9 +50,9 @@ fn cycles(calls: u64) -> Record {
 
 /// a [100, 1000) calls b [200, 700), which reads during [300, 600) and is blocked in [350, 550).
 fn nested() -> Vec<u8> {
-    let mut sketch = TraceSketch::new(&NAMES);
-    sketch.enter(0, 100).push(cycles(5)).enter(1, 200).read(300, 600, 50).push(cycles(7));
-    sketch.leave(1, 700).leave(0, 1000).finish(1200)
+    let mut fixture = TraceFixture::new(&NAMES);
+    fixture.enter(0, 100).push(cycles(5)).enter(1, 200).read(300, 600, 50).push(cycles(7));
+    fixture.leave(1, 700).leave(0, 1000).finish(1200)
 }
 
 #[test]
@@ -67,9 +68,9 @@ fn a_window_clips_the_calls_and_stays_that_straddle_its_edges() {
 
 #[test]
 fn counters_are_carried_and_recursion_counts_once() {
-    let mut sketch = TraceSketch::new(&NAMES);
-    sketch.enter(0, 10).push(cycles(1)).enter(0, 20).push(cycles(2)).enter(1, 30).push(cycles(4));
-    let profile = whole(&sketch.leave(1, 40).leave(0, 50).leave(0, 60).finish(70));
+    let mut fixture = TraceFixture::new(&NAMES);
+    fixture.enter(0, 10).push(cycles(1)).enter(0, 20).push(cycles(2)).enter(1, 30).push(cycles(4));
+    let profile = whole(&fixture.leave(1, 40).leave(0, 50).leave(0, 60).finish(70));
     assert_eq!(figures(&profile, "a"), [2, 50, 40]);
     let FlatRow { total, own, .. } = row(&profile, "a");
     assert_eq!([total, own].map(|cost| cost.counter(&profile.events, "cycles")), [7, 3]);
@@ -77,19 +78,19 @@ fn counters_are_carried_and_recursion_counts_once() {
 
 #[test]
 fn ktaus_own_work_is_cut_out() {
-    let mut sketch = TraceSketch::new(&NAMES);
-    sketch.enter(0, 10).push(Record::OwnWork).read(20, 40, 5).push(Record::OwnWorkEnds(50));
-    let profile = whole(&sketch.leave(0, 60).finish(60));
+    let mut fixture = TraceFixture::new(&NAMES);
+    fixture.enter(0, 10).push(Record::OwnWork).read(20, 40, 5).push(Record::OwnWorkEnds(50));
+    let profile = whole(&fixture.leave(0, 60).finish(60));
     assert_eq!((figures(&profile, "a"), profile.threads[0].ktau_ns), ([1, 10, 10], 40));
     assert_eq!(row(&profile, "a").total.kernel_ns(), 0);
 }
 
 #[test]
 fn bad_timestamps_are_counted_and_reported() {
-    let mut sketch = TraceSketch::new(&NAMES);
-    let profile = whole(&sketch.enter(0, 50).enter(1, 50).leave(1, 40).leave(0, 90).finish(100));
-    let counted =
-        ["repeated", "out_of_order"].map(|it| profile.losses[&format!("trace_timestamps_{it}")]);
+    let mut fixture = TraceFixture::new(&NAMES);
+    let profile = whole(&fixture.enter(0, 50).enter(1, 50).leave(1, 40).leave(0, 90).finish(100));
+    let counted = ["repeated", "out_of_order"]
+        .map(|it| profile.losses.get_named(&format!("trace_timestamps_{it}")));
     assert_eq!(counted, [1, 1]);
     assert!(profile.warnings[0].contains("time goes back by 10 ns"), "{:?}", profile.warnings);
     assert_eq!([figures(&profile, "a"), figures(&profile, "b")], [[1, 40, 40], [1, 0, 0]]);
@@ -97,11 +98,11 @@ fn bad_timestamps_are_counted_and_reported() {
 
 #[test]
 fn stray_exits_are_reported_with_their_places() {
-    let mut sketch = TraceSketch::new(&NAMES);
-    let bytes = sketch.leave(2, 5).enter(0, 10).enter(1, 20).leave(2, 30).leave(0, 40).finish(50);
+    let mut fixture = TraceFixture::new(&NAMES);
+    let bytes = fixture.leave(2, 5).enter(0, 10).enter(1, 20).leave(2, 30).leave(0, 40).finish(50);
     let profile = whole(&bytes);
-    let counted =
-        ["without_entry", "mismatched"].map(|it| profile.losses[&format!("trace_exits_{it}")]);
+    let counted = ["without_entry", "mismatched"]
+        .map(|it| profile.losses.get_named(&format!("trace_exits_{it}")));
     assert_eq!(counted, [1, 2]);
     assert_eq!([figures(&profile, "a"), figures(&profile, "b")], [[1, 30, 10], [1, 20, 20]]);
     let told = [
@@ -118,13 +119,16 @@ fn stray_exits_are_reported_with_their_places() {
 
 #[test]
 fn a_trace_that_is_cut_anywhere_yields_its_whole_prefix() {
-    let mut sketch = TraceSketch::new(&NAMES);
-    (0..50).for_each(|call| _ = sketch.enter(0, 20 * call + 1).leave(0, 20 * call + 11));
-    let bytes = sketch.finish(1000);
+    let mut fixture = TraceFixture::new(&NAMES);
+    (0..50).for_each(|call| _ = fixture.enter(0, 20 * call + 1).leave(0, 20 * call + 11));
+    let bytes = fixture.finish(1000);
     let mut calls: Vec<u64> = Vec::new();
     for len in (0..bytes.len()).filter(|&len| open(&bytes[..len]).is_ok()) {
         let profile = whole(&bytes[..len]);
-        assert_eq!((profile.losses["traces_cut"], profile.losses["trace_records_damaged"]), (1, 0));
+        assert_eq!(
+            (profile.losses.get(Loss::TracesCut), profile.losses.get(Loss::TraceRecordsDamaged)),
+            (1, 0)
+        );
         calls.push(row(&profile, "a").calls);
     }
     calls.dedup();
@@ -159,9 +163,9 @@ fn printing_indents_and_says_what_it_left_out() {
     assert_eq!(printed(&nested(), 0..u64::MAX, 9), expected);
     assert_eq!(printed(&nested(), 800..900, 9).matches(['<', '>']).count(), 2);
 
-    let mut sketch = TraceSketch::new(&NAMES);
-    (0..5).for_each(|call| _ = sketch.enter(0, 20 * call + 1).leave(0, 20 * call + 11));
-    let text = printed(&sketch.finish(100), 0..u64::MAX, 2);
+    let mut fixture = TraceFixture::new(&NAMES);
+    (0..5).for_each(|call| _ = fixture.enter(0, 20 * call + 1).leave(0, 20 * call + 11));
+    let text = printed(&fixture.finish(100), 0..u64::MAX, 2);
     assert_eq!(text.matches("> a").count(), 2);
     assert!(text.contains("3 more calls of a left out"), "{text}");
 }
@@ -169,16 +173,16 @@ fn printing_indents_and_says_what_it_left_out() {
 /// A sound trace, and its length in nanoseconds.
 fn sound_trace() -> impl Strategy<Value = (Vec<u8>, u64)> {
     prop::collection::vec((0..6_u32, 1..300_u64), 0..60).prop_map(|steps| {
-        let (mut sketch, mut stack, mut now_ns) = (TraceSketch::new(&NAMES), Vec::new(), 0);
+        let (mut fixture, mut stack, mut now_ns) = (TraceFixture::new(&NAMES), Vec::new(), 0);
         for (step, ns) in steps {
             now_ns += 5 * ns;
             match step {
-                0..3 => _ = sketch.push(cycles(ns)).enter(*stack.push_mut(step), now_ns),
-                3 => _ = sketch.read(now_ns - 4 * ns, now_ns, ns),
-                _ => stack.pop().into_iter().for_each(|open| _ = sketch.leave(open, now_ns)),
+                0..3 => _ = fixture.push(cycles(ns)).enter(*stack.push_mut(step), now_ns),
+                3 => _ = fixture.read(now_ns - 4 * ns, now_ns, ns),
+                _ => stack.pop().into_iter().for_each(|open| _ = fixture.leave(open, now_ns)),
             }
         }
-        (sketch.finish(now_ns + 1), now_ns + 1)
+        (fixture.finish(now_ns + 1), now_ns + 1)
     })
 }
 
@@ -196,7 +200,12 @@ fn any_record() -> impl Strategy<Value = Record> {
                     .get(id as usize)
                     .map_or(Record::OwnWork, |&it| Record::Control(it)),
                 5 => Record::OwnWorkEnds(at_ns),
-                6 => Record::Stay(Stay { event: id, end_ns: at_ns, time_ns, exclusive_ns }),
+                6 => Record::KernelSpan(KernelSpan {
+                    event: id,
+                    end_ns: at_ns,
+                    time_ns,
+                    exclusive_ns,
+                }),
                 _ => Record::Sum(id, Reading { calls: at_ns, time_ns, exclusive_ns }),
             }
         },
@@ -223,7 +232,7 @@ proptest! {
             prop_assert_eq!(wall_ns, length_ns.saturating_sub(start_ns).min(step_ns));
         }
         for name in NAMES {
-            let (mut sum, expected) = (ktau_core::cost::Cost::default(), row(&whole, name).total);
+            let (mut sum, expected) = (ktau_core::model::cost::Cost::default(), row(&whole, name).total);
             series.iter().for_each(|window| sum += &row(window, name).total);
             prop_assert_eq!((sum.user_ns, sum.events()), (expected.user_ns, expected.events()));
         }
@@ -233,12 +242,12 @@ proptest! {
     fn any_records_give_profiles_that_can_be_read_back(
         records in prop::collection::vec(any_record(), 0..80),
     ) {
-        let mut sketch = TraceSketch::new(&NAMES);
-        records.iter().for_each(|&record| _ = sketch.push(record));
-        let bytes = sketch.finish(1500);
+        let mut fixture = TraceFixture::new(&NAMES);
+        records.iter().for_each(|&record| _ = fixture.push(record));
+        let bytes = fixture.finish(1500);
         for profile in windows(&bytes, &[100, 900, 1000]).into_iter().chain([whole(&bytes)]) {
-            let record = ktau_core::record::encode(&profile);
-            prop_assert_eq!(ktau_core::record::decode(&record), Ok(profile));
+            let record = ktau_core::format::record::encode(&profile);
+            prop_assert_eq!(ktau_core::format::record::decode(&record), Ok(profile));
         }
         let text = printed(&bytes, 0..u64::MAX, u64::MAX);
         prop_assert_eq!(text.matches("> ").count(), text.matches("< ").count());
@@ -250,6 +259,6 @@ proptest! {
     #[test]
     fn a_changed_byte_is_noticed((mut bytes, _) in sound_trace(), at: prop::sample::Index, bits in 1..=255_u8) {
         *at.get_mut(&mut bytes) ^= bits;
-        prop_assert!(open(&bytes).is_err() || whole(&bytes).losses["traces_cut"] == 1);
+        prop_assert!(open(&bytes).is_err() || whole(&bytes).losses.get(Loss::TracesCut) == 1);
     }
 }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::Result;
 use ktau_analysis::trace;
 use ktau_analysis::trace::replay::{WHOLE, replay};
-use ktau_core::trace::sketch::TraceSketch;
+use ktau_fixtures::TraceFixture;
 
 const REQUESTS: u64 = 2_000_000;
 const HANDLERS: u64 = 40;
@@ -18,18 +18,18 @@ const RUNS: usize = 3;
 
 fn made_up() -> Vec<u8> {
     let names: Vec<String> = (0..HANDLERS + 3).map(|nth| format!("function_{nth}")).collect();
-    let mut sketch = TraceSketch::new(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut fixture = TraceFixture::new(&names.iter().map(String::as_str).collect::<Vec<_>>());
     let mut now_ns = 0;
     for request in 0..REQUESTS {
         let chance = request.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
         let (handler, step_ns) = (3 + (chance % HANDLERS) as u32, 40 + chance % 900);
         let at = |steps: u64| now_ns + steps * step_ns;
-        sketch.enter(0, at(1)).enter(1, at(2)).read(at(3), at(40), step_ns).leave(1, at(41));
-        sketch.enter(handler, at(42)).enter(2, at(43)).leave(2, at(44)).leave(handler, at(45));
-        sketch.leave(0, at(46));
+        fixture.enter(0, at(1)).enter(1, at(2)).read(at(3), at(40), step_ns).leave(1, at(41));
+        fixture.enter(handler, at(42)).enter(2, at(43)).leave(2, at(44)).leave(handler, at(45));
+        fixture.leave(0, at(46));
         now_ns = at(47);
     }
-    sketch.finish(now_ns)
+    fixture.finish(now_ns)
 }
 
 fn main() -> Result<()> {

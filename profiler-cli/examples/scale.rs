@@ -12,9 +12,9 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use ktau_core::Kind;
-use ktau_core::output::{self, Existing};
-use ktau_core::profile::Profile;
-use ktau_core::sketch::{Sketch, Stay};
+use ktau_core::format::output::{self, Existing};
+use ktau_core::model::profile::Profile;
+use ktau_fixtures::{Fixture, KernelSpan};
 
 const PHASES: u64 = 10;
 /// With the phase itself, 20 call paths each.
@@ -44,6 +44,7 @@ fn main() -> Result<()> {
             ("--stats", "self mean"),
             ("--noise", "kworker"),
             ("--by=rank", &planted),
+            ("--by=rank", "Who sent most to whom"),
             ("--format=html", &planted),
         ];
         for (view, expected) in views {
@@ -70,44 +71,56 @@ fn measure(command: &Command) -> Result<([f64; 3], String)> {
 }
 
 fn generate(dir: &Path, ranks: u32) -> Result<()> {
-    let id = format!("generated-{ranks}");
+    let id = format!("generated-with-messages-{ranks}");
     output::prepare(dir, &id, Existing::Refuse)?;
     for rank in output::record_paths(dir)?.len() as u32..ranks {
-        output::write_record(dir, &format!("rank{rank}"), &profile(&id, rank, rank == ranks / 3))?;
+        output::write_record(
+            dir,
+            &format!("rank{rank}"),
+            &profile(&id, (rank, ranks), rank == ranks / 3),
+        )?;
     }
     Ok(())
 }
 
 /// Every path is a function of its own, with six kinds of kernel event and a spread of durations.
-fn profile(id: &str, rank: u32, noisy: bool) -> Profile {
-    let mut sketch = Sketch::new(id);
-    sketch.profile.run.host = format!("node{}", rank / RANKS_PER_HOST);
+/// Each rank has 26 neighbours.
+fn profile(id: &str, (rank, ranks): (u32, u32), noisy: bool) -> Profile {
+    let mut fixture = Fixture::new(id);
+    fixture.profile.run.host = format!("node{}", rank / RANKS_PER_HOST);
     for phase in 0..PHASES {
         let caller = format!("phase_{phase}");
-        sketch.calls(&[&caller], 100, 2000, &[]);
+        fixture.calls(&[&caller], 100, 2000, &[]);
         for kernel in 0..KERNELS_PER_PHASE {
             let jitter = (u64::from(rank) * 7919 + phase * 104_729 + kernel * 1_299_709) % 1000;
-            let mut stays = vec![
-                Stay::syscall(["read", "write", "poll"][kernel as usize % 3], 2, 1500 + jitter),
-                Stay::blocked_in("poll", 9000 + jitter),
-                Stay::new(Kind::Vector, "local_timer", 1, 800),
-                Stay::new(Kind::Softirq, "RCU", 1, 300),
-                Stay::new(Kind::MinorFault, "minor_fault", 1, 700),
-                Stay::preempted_by(
+            let mut spans = vec![
+                KernelSpan::syscall(
+                    ["read", "write", "poll"][kernel as usize % 3],
+                    2,
+                    1500 + jitter,
+                ),
+                KernelSpan::blocked_in("poll", 9000 + jitter),
+                KernelSpan::new(Kind::Vector, "local_timer", 1, 800),
+                KernelSpan::new(Kind::Softirq, "RCU", 1, 300),
+                KernelSpan::new(Kind::MinorFault, "minor_fault", 1, 700),
+                KernelSpan::preempted_by(
                     &format!("kworker/{}:1", rank % RANKS_PER_HOST),
                     100 + rank,
                     jitter,
                 ),
             ];
             if noisy && (phase, kernel) == (4, 2) {
-                stays.push(Stay::preempted_by("backup", 77, 5_000_000));
+                spans.push(KernelSpan::preempted_by("backup", 77, 5_000_000));
             }
-            for stretch in 10..15 {
-                let user_ns = (phase + 1) * 20_000 * stretch / (kernel + 1) + jitter;
-                sketch.calls(&[&caller, &format!("kernel_{phase}_{kernel}")], 20, user_ns, &stays);
+            for segment in 10..15 {
+                let user_ns = (phase + 1) * 20_000 * segment / (kernel + 1) + jitter;
+                fixture.calls(&[&caller, &format!("kernel_{phase}_{kernel}")], 20, user_ns, &spans);
             }
         }
     }
-    sketch.end_thread(rank).rank = Some(rank);
-    sketch.profile
+    let thread = fixture.end_thread(rank);
+    thread.rank = Some(rank);
+    let before = thread.tree.nodes[2].own.clone();
+    thread.mpi = Some(ktau_fixtures::halo_exchange((rank, ranks), &before, noisy));
+    fixture.profile
 }

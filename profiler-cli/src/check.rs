@@ -56,6 +56,8 @@ pub struct Options {
     budgets: Option<PathBuf>,
     #[command(flatten)]
     threads: input::Threads,
+    #[command(flatten)]
+    times: input::Times,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -93,7 +95,7 @@ fn budgets(options: &Options) -> Result<Vec<Budget>> {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let budgets = budgets(options)?;
-    let source = input::open(&options.dir, &options.threads)?;
+    let source = input::open(&options.dir, &options.threads, &options.times.window())?;
     let (profile, totals) = Totals::read(&source, TotalsBuilder::default())?;
     let findings: Vec<_> =
         budgets.iter().flat_map(|budget| check(&profile, &totals, budget)).collect();

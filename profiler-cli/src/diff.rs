@@ -5,8 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use ktau_analysis::diff::Diff;
+use ktau_analysis::history::{Moment, Window};
+use ktau_analysis::load::Source;
 use ktau_analysis::text::{self, Page};
 use ktau_analysis::totals::{Totals, TotalsBuilder};
+use ktau_core::model::library_frames::Frames;
 
 use crate::rows::Rows;
 use crate::{input, output};
@@ -27,6 +30,14 @@ pub struct Options {
     rows: Rows,
     #[command(flatten)]
     threads: input::Threads,
+    #[command(flatten)]
+    times: input::Times,
+    /// Give the earlier run a window of its own, as when both are one history
+    #[arg(long, value_name = "T")]
+    before_from: Option<Moment>,
+    /// The end of that window
+    #[arg(long, value_name = "T")]
+    before_to: Option<Moment>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -35,11 +46,31 @@ enum Format {
     Json,
 }
 
+/// A history can be held against a run that is none, which the window then leaves whole.
+fn sources(options: &Options) -> Result<[Source; 2]> {
+    let (whole, window) = (Window::default(), options.times.window());
+    let own =
+        Window { from: options.before_from.clone(), to: options.before_to.clone(), last_ns: None };
+    let mut before = input::open(&options.before, &options.threads, &own)?;
+    let mut after = input::open(&options.after, &options.threads, &whole)?;
+    let narrows_before = own == whole && before.history().is_some();
+    if narrows_before {
+        input::narrow(&mut before, &window)?;
+    }
+    if after.history().is_some() || !narrows_before {
+        input::narrow(&mut after, &window)?;
+    }
+    Ok([before, after])
+}
+
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let read = |dir| {
-        anyhow::Ok(Totals::read(&input::open(dir, &options.threads)?, TotalsBuilder::default())?)
+    let frames = match options.format {
+        Format::Text => options.rows.frames(),
+        Format::Json => Frames::All,
     };
-    let diff = Diff([read(&options.before)?, read(&options.after)?]);
+    let read = |source| Totals::read(source, TotalsBuilder::default().with_frames(frames));
+    let [before, after] = sources(options)?;
+    let diff = Diff([read(&before)?, read(&after)?]);
     let file = options.output.as_deref();
     match options.format {
         Format::Text => {

@@ -1,7 +1,9 @@
 //! `ktau`: reads and compares profiles. Each subcommand has a file of its own.
 
+mod captures;
 mod check;
 mod diff;
+mod export;
 mod input;
 mod output;
 mod replay;
@@ -37,6 +39,8 @@ enum Command {
     Check(check::Options),
     /// Show what changed between two runs
     Diff(diff::Options),
+    /// Serve a directory's figures to Prometheus and to pprof
+    Export(export::Options),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +54,7 @@ fn main() -> ExitCode {
         Command::Replay(options) => (replay::run(&options), ExitCode::FAILURE),
         Command::Check(options) => (check::run(&options), check::UNKNOWN.into()),
         Command::Diff(options) => (diff::run(&options), ExitCode::FAILURE),
+        Command::Export(options) => (export::run(&options), ExitCode::FAILURE),
     };
     result.unwrap_or_else(|error| {
         output::complain(&format!("{error:#}"));

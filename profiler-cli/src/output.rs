@@ -1,15 +1,14 @@
 //! Standard output or a file, for commands whose reader may go away.
 
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use ktau_analysis::load::shown;
 use ktau_analysis::text::Style;
-use ktau_core::losses::explained_lines;
-use ktau_core::profile::Profile;
+use ktau_core::model::profile::Profile;
 
 /// Runs `fill` on `file`, or on standard output. A closed pipe ends it early and is no error.
 pub fn write(file: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -19,21 +18,60 @@ pub fn write(file: Option<&Path>, fill: impl FnOnce(&mut dyn Write) -> Result<()
             io::ErrorKind::IsADirectory => {
                 "-o names a file to write, and a profile to read needs no -o"
             }
+            io::ErrorKind::FileTooLarge => "raise the limit with `ulimit -f`",
             _ => "choose a place that is writable and has room",
         };
         anyhow!("cannot write to {place}: {error}; {fix}")
     };
-    let sink: Box<dyn Write> = match file {
-        Some(file) => Box::new(File::create(file).map_err(|error| failed(&error))?),
-        None => Box::new(io::stdout().lock()),
+    let written = match file {
+        Some(file) => write_file(file, fill),
+        None => write_buffered(io::stdout().lock(), fill),
     };
-    let mut out = BufWriter::with_capacity(64 << 10, sink);
-    let Err(error) = fill(&mut out).and_then(|()| Ok(out.flush()?)) else { return Ok(()) };
+    let Err(error) = written else { return Ok(()) };
     match error.downcast_ref::<io::Error>() {
         Some(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Some(error) => Err(failed(error)),
         None => Err(error),
     }
+}
+
+fn write_buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    // A limit on the size of files is then an error to report, and does not kill the process.
+    // SAFETY: ignoring a signal runs no code.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let mut out = BufWriter::with_capacity(64 << 10, out);
+    fill(&mut out)?;
+    Ok(out.flush()?)
+}
+
+/// A regular file is replaced only by a whole one. Anything else is written as it is.
+fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let existing = fs::metadata(path).ok();
+    let is_descriptor =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it));
+    let is_special = existing.as_ref().map_or(path.is_symlink(), |it| !it.is_file());
+    if is_descriptor || is_special {
+        return write_buffered(File::create(path)?, fill);
+    }
+    let target = match existing {
+        Some(_) => {
+            // A rename would not ask for the right to write the file.
+            File::options().write(true).open(path)?;
+            fs::canonicalize(path)?
+        }
+        None => std::path::absolute(path)?,
+    };
+    let folder = target.parent().unwrap_or(&target);
+    let temporary =
+        tempfile::Builder::new().prefix(".ktau").make_in(folder, |it| File::create_new(it))?;
+    if let Some(existing) = existing {
+        temporary.as_file().set_permissions(existing.permissions())?;
+    }
+    write_buffered(temporary.as_file(), fill)?;
+    // Network file systems may report a full disk only now.
+    temporary.as_file().sync_data()?;
+    temporary.persist(&target).map_err(|error| error.error)?;
+    Ok(())
 }
 
 pub fn write_text(file: Option<&Path>, text: &str) -> Result<()> {
@@ -60,7 +98,9 @@ pub fn style(file: Option<&Path>) -> Style {
 
 /// For formats that have no place for losses.
 pub fn warn_of_losses(profile: &Profile) {
-    explained_lines(profile).for_each(|line| complain(&line));
+    for line in profile.losses.explained_lines() {
+        complain(&line);
+    }
 }
 
 pub fn complain(message: &str) {

@@ -10,9 +10,10 @@ use ktau_analysis::load::{self, Selection, shown};
 use ktau_analysis::trace::print::Printer;
 use ktau_analysis::trace::replay::{WHOLE, replay, window_id};
 use ktau_analysis::trace::{self, Findings, Trace};
-use ktau_core::output::{self as files, Existing, Layout, TauOptions};
-use ktau_core::profile::Profile;
-use ktau_core::{roster, units};
+use ktau_core::format::output::{self as files, Existing};
+use ktau_core::model::profile::Profile;
+use ktau_core::units;
+use ktau_launch::options::ProfileOptions;
 
 use crate::output;
 
@@ -38,20 +39,16 @@ pub struct Options {
     /// End this long after the first traced event
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     to: Option<u64>,
-    /// Write a series, with a profile for each stretch of this length, into OUT/00000 and so on
+    /// Write a series, with a profile for each interval of this length, into OUT/00000 and so on
     #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
     every: Option<u64>,
     /// Where to write the profile
     #[arg(short, long, value_name = "OUT", required_unless_present = "print")]
     output: Option<PathBuf>,
-    /// Replace another run's files in that directory
-    #[arg(long)]
-    overwrite: bool,
-    /// How to lay out the profile.N.C.T files: merged, kprofile or multi
-    #[arg(long, default_value = "merged")]
-    layout: Layout,
+    #[command(flatten)]
+    profile: ProfileOptions,
     /// Show the entries and exits instead
-    #[arg(long, conflicts_with_all = ["output", "every", "overwrite", "layout"])]
+    #[arg(long, conflicts_with_all = ["output", "every", "overwrite", "layout", "slowest"])]
     print: bool,
     /// With --print, show at most this many calls of each function
     #[arg(long, value_name = "N", default_value_t = 100, conflicts_with = "output")]
@@ -63,6 +60,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     ensure!(from_ns < to_ns, "the window is empty: give a --to that is later than --from");
     ensure!(options.every != Some(0), "give --every a time above zero, such as 1s");
     let mut traces = trace::open(&options.dir)?;
+    for trace in &mut traces {
+        let recorded = &mut trace.index.overview.run.slowest;
+        *recorded = options.profile.slowest.unwrap_or(*recorded);
+    }
     let zero_unix_ns = trace::zero_unix_ns(&traces);
     match &options.output {
         Some(dir) => Series { options, dir, zero_unix_ns, from_ns, to_ns }.write(&mut traces)?,
@@ -98,9 +99,11 @@ pub fn perfetto(dir: &Path, selection: &Selection, file: Option<&Path>) -> Resul
 
 fn complain_of(overview: &Profile, findings: &Findings) {
     let mut overview = overview.clone();
-    roster::add_counts(&mut overview.losses, findings.losses());
+    overview.losses.extend(findings.losses());
     output::warn_of_losses(&overview);
-    findings.warnings.iter().for_each(|warning| output::complain(warning));
+    for warning in &findings.warnings {
+        output::complain(warning);
+    }
 }
 
 /// The windows that were asked for, which may be just one.
@@ -188,10 +191,10 @@ impl Series<'_> {
         let is_series = self.options.every.is_some();
         let dir = if is_series { self.dir.join(format!("{nth:05}")) } else { self.dir.into() };
         profile.run.id = window_id(&profile.run.id, self.start_ns(nth), self.start_ns(nth + 1));
-        let existing = if self.options.overwrite { Existing::Overwrite } else { Existing::Refuse };
+        let existing =
+            if self.options.profile.overwrite { Existing::Overwrite } else { Existing::Refuse };
         files::prepare(&dir, &profile.run.id, existing)?;
         files::write_record(&dir, &collector.to_string(), &profile)?;
-        let tau = TauOptions { layout: self.options.layout, callpath_depth: None };
-        Ok(files::write_tau(&dir, &profile, &tau)?)
+        Ok(files::write_tau(&dir, &profile, &self.options.profile.tau())?)
     }
 }

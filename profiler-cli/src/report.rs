@@ -5,24 +5,29 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use ktau_analysis::caveats;
 use ktau_analysis::export::csv::CsvWriter;
 use ktau_analysis::export::json::JsonWriter;
 use ktau_analysis::export::{folded, pprof};
+use ktau_analysis::history::Window;
 use ktau_analysis::html::HtmlReport;
-use ktau_analysis::load::Source;
+use ktau_analysis::load::{self, Source};
 use ktau_analysis::totals::{Totals, TotalsBuilder};
 
-use crate::{input, output, replay, text_report};
+use crate::{captures, input, output, replay, text_report};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   ktau report prof --sort SYSCALL --top 10    which functions spend most in system calls?
   ktau report prof --tail handle              why were the slowest calls slow?
+  ktau report prof --waits                    what was waited for, and who held it up?
   ktau report prof --by rank                  which MPI rank holds the others up?
+  ktau report prof --by program               which programs of a build take the time?
+  ktau report prof --from 03:10 --to 03:15    what happened then, in a --history?
   ktau report prof -o report.html")]
 pub struct Options {
-    /// An output directory of ktau or TAU
+    /// An output directory of ktau or TAU, or a tauprofile.xml or .ppk
     #[arg(default_value = "ktau-out")]
     dir: PathBuf,
     /// What to write [default: what the name of the output file ends in, else text]
@@ -34,10 +39,15 @@ pub struct Options {
     /// Leave the call paths out of JSON
     #[arg(long)]
     no_paths: bool,
+    /// What happened around each call or wait that fired a --trigger, as text or for Perfetto
+    #[arg(long)]
+    triggers: bool,
     #[command(flatten)]
     text: text_report::Options,
     #[command(flatten)]
     threads: input::Threads,
+    #[command(flatten)]
+    times: input::Times,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -54,7 +64,7 @@ enum Format {
     Folded,
     /// For `go tool pprof`
     Pprof,
-    /// The trace of `ktaud --trace`, for ui.perfetto.dev
+    /// The trace of `ktaud --trace` or the captures of `--trigger`, for ui.perfetto.dev
     Perfetto,
 }
 
@@ -95,6 +105,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
              `--format text`"
         );
     }
+    let has_other_view = options.text != text_report::Options::default();
+    if options.triggers && (has_other_view || ![Format::Text, Format::Perfetto].contains(&format)) {
+        bail!(
+            "--triggers is a view of its own, as text or for Perfetto; leave out the other view or format"
+        );
+    }
     if let Some(example) = format.file_needed()
         && file.is_none()
         && io::stdout().is_terminal()
@@ -107,9 +123,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
              `-o report.html`, or give `--format folded` to a flame graph tool",
         );
     }
-    let open = || input::open(&options.dir, &options.threads);
+    let window = options.times.window();
+    let open = || input::open(&options.dir, &options.threads, &window);
     let totals = |source: &Source| Totals::read(source, TotalsBuilder::default());
     match format {
+        Format::Text if options.triggers => {
+            captures::text(&options.dir, &options.threads.selection(), &window, file)?;
+        }
         Format::Text => text_report::write(&mut open()?, &options.text, file)?,
         Format::Json => {
             let mut source = open()?;
@@ -137,12 +157,21 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         Format::Folded => {
             let (profile, totals) = totals(&open()?)?;
             output::warn_of_losses(&profile);
+            for note in caveats::of_functions(&profile, &totals) {
+                output::complain(&note);
+            }
             output::write(file, |out| Ok(folded::write(out, &profile, &totals.tree)?))?;
+        }
+        Format::Perfetto if options.triggers || captures::exist(&options.dir) => {
+            captures::perfetto(&options.dir, &options.threads.selection(), &window, file)?;
+        }
+        Format::Perfetto if window != Window::default() => {
+            return Err(load::Error::NoHistory.into());
         }
         Format::Perfetto => replay::perfetto(&options.dir, &options.threads.selection(), file)?,
         Format::Pprof => {
             let (profile, totals) = totals(&open()?)?;
-            output::write(file, |out| Ok(pprof::write(out, &profile, &totals.tree)?))?;
+            output::write(file, |out| Ok(pprof::write(out, &profile, &totals)?))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use ktau_core::GroupSet;
-use ktau_core::output::{self, Existing};
-use ktau_core::sketch::{Sketch, Stay, random_profile};
+use ktau_core::format::output::{self, Existing};
+use ktau_core::model::losses::Loss;
+use ktau_fixtures::{Fixture, KernelSpan, random_profile};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -35,20 +36,20 @@ fn assert_says(dir: &TempDir, arguments: &str, status: i32, passage: &str) {
 fn job() -> TempDir {
     let dir = tempfile::tempdir().unwrap();
     output::prepare(dir.path(), "job", Existing::Refuse).unwrap();
-    let (read, write) = (Stay::syscall("read", 3, 600), Stay::syscall("write", 1, 100));
-    for (rank, stays) in
+    let (read, write) = (KernelSpan::syscall("read", 3, 600), KernelSpan::syscall("write", 1, 100));
+    for (rank, spans) in
         [(2, vec![read.clone(), write.clone()]), (9, vec![write, read]), (10, vec![])]
     {
-        let mut sketch = Sketch::new("job");
-        sketch.profile.losses.insert("culprits_folded".into(), 1);
-        if stays.is_empty() {
-            sketch.profile.run.measured = GroupSet::NONE;
+        let mut fixture = Fixture::new("job");
+        fixture.profile.losses.add(Loss::CulpritsFolded, 1);
+        if spans.is_empty() {
+            fixture.profile.run.measured = GroupSet::NONE;
         }
-        sketch
+        fixture
             .calls(&["main"], 1, 50, &[])
-            .calls(&["main", "load"], 2, 1000, &stays)
+            .calls(&["main", "load"], 2, 1000, &spans)
             .end_thread(rank);
-        output::write_record(dir.path(), &rank.to_string(), &sketch.profile).unwrap();
+        output::write_record(dir.path(), &rank.to_string(), &fixture.profile).unwrap();
     }
     dir
 }

@@ -12,6 +12,7 @@ trace.DiscardUnknownFields()
 assert trace.ByteSize() == size, "a field is not one of Perfetto's"
 
 names, categories, tracks, stacks, slices, counters = {}, {}, {}, {}, [], []
+wakers, flows = {}, []
 for packet in trace.packet:
     assert packet.trusted_packet_sequence_id
     names.update((name.iid, name.name) for name in packet.interned_data.event_names)
@@ -28,9 +29,14 @@ for packet in trace.packet:
         path = "/".join(name for name, _, _ in stack)
         _, category, start = stack.pop()
         slices.append([track.thread.tid, path, category, start, packet.timestamp])
+    elif event.type == TrackEvent.TYPE_INSTANT:
+        end = [track.thread.tid, names[event.name_iid]]
+        wakers.update((flow, end) for flow in event.flow_ids)
+        flows.extend(wakers.pop(flow) + end for flow in event.terminating_flow_ids)
     else:
         assert event.type == TrackEvent.TYPE_COUNTER and track.HasField("counter")
         tid = tracks[track.parent_uuid].thread.tid
         counters.append([tid, track.name, packet.timestamp, event.counter_value])
 assert not any(stacks.values()), "a slice never ends"
-print(json.dumps({"slices": slices, "counters": counters}))
+assert not wakers, "a flow never ends"
+print(json.dumps({"slices": slices, "counters": counters, "flows": flows}))

@@ -5,31 +5,31 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-use ktau_core::output::{self, Layout, TauOptions};
-use ktau_core::profile::UserEvent;
-use ktau_core::sketch::{AWKWARD_NAMES, Sketch, Stay};
+use ktau_core::format::output::{self, Layout, TauOptions};
+use ktau_core::model::profile::UserEvent;
+use ktau_fixtures::{AWKWARD_NAMES, Fixture, KernelSpan};
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// Two ranks, on which awkward name `i` has `i + 1` calls of 1 us in user code and 3 us in `read`.
 /// The second rank has one more function.
 fn job(layout: Layout) -> TempDir {
-    let mut sketch = Sketch::new("job");
-    sketch.profile.run.command = AWKWARD_NAMES.map(str::to_owned).to_vec();
+    let mut fixture = Fixture::new("job");
+    fixture.profile.run.command = AWKWARD_NAMES.map(str::to_owned).to_vec();
     for rank in 0..2 {
         for (calls, name) in (1..).zip(AWKWARD_NAMES) {
-            sketch.calls(&[name], calls, 1000, &[Stay::syscall("read", 2, 3000)]);
+            fixture.calls(&[name], calls, 1000, &[KernelSpan::syscall("read", 2, 3000)]);
         }
         if rank == 1 {
-            sketch.calls(&["extra"], 100, 1234, &[]);
+            fixture.calls(&["extra"], 100, 1234, &[]);
         }
-        let thread = sketch.end_thread(rank);
+        let thread = fixture.end_thread(rank);
         thread.user_events.extend(AWKWARD_NAMES.map(|name| UserEvent::of_value(name.into(), 1.5)));
         thread.metadata.extend(AWKWARD_NAMES.map(|name| (name.to_owned(), name.to_owned())));
     }
     let dir = tempfile::tempdir().unwrap();
-    output::write_record(dir.path(), "all", &sketch.profile).unwrap();
-    output::write_tau(dir.path(), &sketch.profile, &TauOptions { layout, callpath_depth: None })
+    output::write_record(dir.path(), "all", &fixture.profile).unwrap();
+    output::write_tau(dir.path(), &fixture.profile, &TauOptions { layout, callpath_depth: None })
         .unwrap();
     dir
 }
@@ -168,21 +168,21 @@ fn go_reads_the_pprof_profile() {
 
 #[test]
 fn perfetto_finds_kernel_slices_nested_under_their_functions() {
-    use ktau_core::cost::Amount;
-    use ktau_core::trace::Record;
-    use ktau_core::trace::sketch::{CYCLES, TID, TraceSketch};
+    use ktau_core::format::trace::Record;
+    use ktau_core::model::cost::Amount;
+    use ktau_fixtures::{CYCLES, TID, TraceFixture};
 
     if !available("python3", &["-c", "import perfetto.protos"]) {
         return;
     }
     let cycles = |calls| Record::Sum(CYCLES, Amount { calls, ..Amount::default() }.into());
-    let mut sketch = TraceSketch::new(&["outer", "<ü>"]);
-    sketch.enter(0, 100).push(cycles(5)).enter(1, 200).read(300, 600, 50).push(cycles(7));
+    let mut fixture = TraceFixture::new(&["outer", "<ü>"]);
+    fixture.enter(0, 100).push(cycles(5)).enter(1, 200).read(300, 600, 50).push(cycles(7));
     // This read begins a little before its caller's boundary, as another clock may have it.
-    sketch.leave(1, 700).read(698, 800, 10);
+    fixture.leave(1, 700).read(698, 800, 10);
     let dir = tempfile::tempdir().unwrap();
-    output::prepare(dir.path(), "sketch", output::Existing::Refuse).unwrap();
-    std::fs::write(output::own_path(dir.path(), "sketch", "all.trace"), sketch.finish(900))
+    output::prepare(dir.path(), "fixture", output::Existing::Refuse).unwrap();
+    std::fs::write(output::own_path(dir.path(), "fixture", "all.trace"), fixture.finish(900))
         .unwrap();
     export(&dir, "perfetto");
 
@@ -198,6 +198,7 @@ fn perfetto_finds_kernel_slices_nested_under_their_functions() {
             [TID, "outer", "user", 100, 900],
         ],
         "counters": [[TID, "cycles", 200, 5], [TID, "cycles", 700, 12]],
+        "flows": [],
     });
     assert_eq!(found, expected);
 }

@@ -65,6 +65,9 @@ struct ktau_snapshot {
 
 typedef char ktau_sizes_match_the_library_[sizeof(struct ktau_call) == 600 ? 1 : -1];
 
+/* What a binding for another language can lose. docs/losses.md explains each. */
+enum ktau_loss { KTAU_HOOK_REPLACED, KTAU_HOOK_CALL_MISSED, KTAU_CHILD_TERMINATED };
+
 /* A name that has been copied and hashed once. It is never freed. */
 typedef struct ktau_region ktau_region;
 
@@ -93,6 +96,10 @@ const ktau_region *ktau_region_get(const char *name, const char *file, uint32_t 
 void ktau_region_start(const ktau_region *region);
 void ktau_region_stop(const ktau_region *region);
 void ktau_stop_innermost(void);
+/* The handle with which to go on with a call that was stopped for a while, as a coroutine's is.
+ * Its starts count as no new calls. */
+const ktau_region *ktau_region_resumed(const ktau_region *region);
+void ktau_count_loss(enum ktau_loss loss);
 
 /* Says which implementation the innermost region uses, from here to the end of this call. */
 void ktau_label(const char *label);
@@ -183,6 +190,8 @@ __attribute__((no_instrument_function)) static inline void ktau_scope_end_(const
 #define ktau_region_start(region) KTAU_UNUSED_(region)
 #define ktau_region_stop(region) KTAU_UNUSED_(region)
 #define ktau_stop_innermost() ((void)0)
+#define ktau_region_resumed(region) (KTAU_UNUSED_(region), (const ktau_region *)0)
+#define ktau_count_loss(loss) KTAU_UNUSED_(loss)
 #define ktau_label(label) KTAU_UNUSED_(label)
 #define ktau_flag_error() ((void)0)
 #define ktau_event(name, value) (KTAU_UNUSED_(name), KTAU_UNUSED_(value))

@@ -7,8 +7,8 @@ set(ktau_FORTRAN_MODULE "${_ktau_prefix}/include/ktau.f90")
 if(NOT TARGET ktau::ktau)
   add_library(ktau::ktau SHARED IMPORTED)
   set_target_properties(ktau::ktau PROPERTIES
-    IMPORTED_LOCATION "${_ktau_prefix}/lib/libktau.so"
-    IMPORTED_NO_SONAME TRUE)
+    IMPORTED_LOCATION "${_ktau_prefix}/lib/libktau.so.0"
+    IMPORTED_SONAME libktau.so.0)
 
   add_library(ktau::static STATIC IMPORTED)
   set_target_properties(ktau::static PROPERTIES

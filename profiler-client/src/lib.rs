@@ -20,44 +20,35 @@
 #![warn(missing_docs)]
 #![cfg_attr(feature = "disabled", allow(dead_code))]
 
-mod allocator;
-mod beacon;
-#[cfg(not(feature = "disabled"))]
-mod c;
-mod collection;
-mod control;
-mod cost;
-mod diversion;
-mod door;
-mod enrol;
+// The layers, lowest first. Each imports only from those before it.
+mod sys;
+
+mod process;
+
+mod config;
+
+mod recorder;
+
+mod session;
+
+mod runtime;
+
+mod api;
+
 #[cfg(not(feature = "disabled"))]
 mod ffi;
-mod interned;
-mod live;
-mod local;
-mod macros;
-mod memory;
-mod observed;
-mod patterns;
-mod policy;
-mod process;
-mod recorder;
-mod scope;
-mod settings;
-mod site;
-mod snapshot;
-mod sys;
-mod tags;
-mod task;
-mod thread;
 
-pub use allocator::Allocator;
-pub use control::{collect, dump, is_enabled, pause, reset, resume, set_enabled};
-pub use cost::{Cost, measure};
+pub use api::allocator::Allocator;
+pub use api::control::{collect, dump, is_enabled, pause, reset, resume, set_enabled};
+pub use api::cost::{Cost, measure};
+pub use api::scope::{Scope, Site};
+pub use api::snapshot::{Call, Snapshot, snapshot, snapshot_all};
+pub use api::tags::{event, flag_error, label, metadata, name_thread};
+pub use api::task::{Activity, Profiled};
 pub use ktau_core::Group;
-pub use ktau_core::cost::Amount;
+pub use ktau_core::model::cost::Amount;
 /// What a region stands for. It is a tag for the reader, and changes no figure.
-pub use ktau_core::tree::FunctionKind as Kind;
+pub use ktau_core::model::tree::FunctionKind as Kind;
 /// Makes a region of every call of a function, or of each method of an `impl` block.
 ///
 /// It takes `name` and the options of [`scope!`]. `skip` leaves a method out. An async function
@@ -81,7 +72,3 @@ pub use ktau_core::tree::FunctionKind as Kind;
 /// # solve();
 /// ```
 pub use ktau_macros::profile;
-pub use scope::{Scope, Site};
-pub use snapshot::{Call, Snapshot, snapshot, snapshot_all};
-pub use tags::{event, flag_error, label, metadata, name_thread};
-pub use task::{Activity, Profiled};

@@ -1,7 +1,7 @@
-//! Names a kind of stay in the kernel in 32 bits.
+//! Names a kind of kernel span in 32 bits.
 //!
 //! A key says which routine ran, on what sort of socket, and inside what. That is enough to tell
-//! what the stay adds to each of the ten groups, so one counter update serves them all.
+//! what the kernel span adds to each of the ten groups, so one counter update serves them all.
 //!
 //! ```text
 //! bit 28      27         26..25  24..20  19..0
@@ -76,18 +76,21 @@ pub enum Class {
 
 /// Ids of [`Kind::RunQueue`] and [`Kind::Preempted`]: why the thread had to wait.
 pub mod culprit {
-    /// The wait was too short to be worth a name, or the table of names was full.
+    /// Nobody saw who held the CPU, or the share was tiny and the slot filling up.
     pub const UNNAMED: u32 = 0;
     /// The CPU was idle, and the wait was its wake-up.
     pub const IDLE: u32 = 1;
     /// The thread's cgroup had used up its CPU quota.
     pub const THROTTLED: u32 = 2;
+    /// A table was full, which is counted.
+    pub const FOLDED: u32 = super::Key::OTHER;
     /// This id and those above it stand for the task that held the CPU.
     pub const FIRST_TASK: u32 = 3;
 }
 
 /// See the [module](self). No valid key is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "decode", derive(bytemuck::CheckedBitPattern))]
 #[repr(transparent)]
 pub struct Key(pub u32);
 
@@ -97,7 +100,7 @@ impl Key {
     pub const OTHER: u32 = (1 << Self::KIND_SHIFT) - 1;
 
     const KIND_SHIFT: u32 = 20;
-    const CLASS_SHIFT: u32 = 25;
+    pub(crate) const CLASS_SHIFT: u32 = 25;
     const OUTERMOST: u32 = 1 << 27;
     const NESTED: u32 = 1 << 28;
     const ROUTINE_ID_BITS: u32 = 12;
@@ -125,14 +128,15 @@ impl Key {
         Self(self.0 & !(3 << Self::CLASS_SHIFT) | (class as u32) << Self::CLASS_SHIFT)
     }
 
-    /// Marks a stay that was entered from user mode.
+    /// Marks a kernel span that was entered from user mode.
     #[inline(always)]
     #[must_use]
     pub const fn outermost_if(self, outermost: bool) -> Self {
         if outermost { Self(self.0 | Self::OUTERMOST) } else { self }
     }
 
-    /// Marks a packet received during a system call of its class, whose time covers it already.
+    /// Marks a packet received during a system call of its class, whose time covers it already. Or
+    /// marks a further share of a wait for the CPU, whose call has been counted already.
     #[inline(always)]
     #[must_use]
     pub const fn nested_if(self, nested: bool) -> Self {
@@ -150,7 +154,7 @@ impl Key {
     }
 
     #[inline(always)]
-    const fn kind_number(self) -> u32 {
+    pub(crate) const fn kind_number(self) -> u32 {
         self.0 >> Self::KIND_SHIFT & 0x1f
     }
 
@@ -173,10 +177,22 @@ impl Key {
         }
     }
 
+    #[inline(always)]
+    pub const fn is_wait_for_cpu(self) -> bool {
+        self.is(Kind::RunQueue) || self.is(Kind::Preempted)
+    }
+
+    /// Every key that a wait behind this culprit can have.
+    pub fn waits_behind(culprit: u32) -> impl Iterator<Item = Self> {
+        let keys = [Kind::RunQueue, Kind::Preempted].map(|kind| Self::new(kind, culprit));
+        keys.into_iter().flat_map(|key| [key, key.nested_if(true)])
+    }
+
     pub const fn is_outermost(self) -> bool {
         self.0 & Self::OUTERMOST != 0
     }
 
+    #[inline(always)]
     pub const fn is_nested(self) -> bool {
         self.0 & Self::NESTED != 0
     }

@@ -1,6 +1,9 @@
 //! What the kernel side knows of a followed thread. Only ktaud and its programs see this.
 
 use crate::accounting::Frames;
+use crate::blame::{CpuLog, Waiter};
+use crate::group::KeyFilter;
+use crate::id::{Handle, SessionId, SlotId};
 use crate::shared::Shared;
 
 /// How many threads can be followed at once.
@@ -13,56 +16,82 @@ pub const TIDS_PER_PAGE: u32 = 2048;
 /// How many perf counters can be read at once.
 pub const MAX_COUNTERS: usize = 4;
 
-/// An index into the array of [`Task`]s. 0 is never used.
-pub type Handle = u32;
-
-/// A slot's chunk times [`CHUNK_SLOTS`](crate::slot::CHUNK_SLOTS), plus its index there. Chunk 0
-/// is never installed, so 0 is no slot.
-pub type SlotId = u32;
-
 /// The id of the system call that a kernel thread or an io_uring worker is taken to live in.
 pub const KERNEL_WORK: u32 = 0xffe;
 
-/// Bits of [`Task::options`], which children inherit.
-pub mod option {
-    /// Follow child processes.
-    pub const FOLLOW: u32 = 1;
-    /// A child process starts with its parent's counters.
-    pub const INCLUDE: u32 = 2;
-    /// Send every stay to the daemon as well.
-    pub const STREAM: u32 = 4;
-    /// Stop at an exec that gains privileges.
-    pub const GUARDED: u32 = 8;
-    /// Wake the daemon for every new process, exec and mapping of code.
-    pub const PROMPT: u32 = 16;
-    /// It may run probed code, so its client announces each region in the stream.
-    pub const ANNOUNCE: u32 = 1 << 12;
-    /// Its client tells the daemon of every boundary.
-    pub const TRACE: u32 = 1 << 8;
-    /// Read the perf counters for it.
-    pub const COUNT: u32 = 1 << 9;
+bitflags::bitflags! {
+    /// How a thread is followed. Children inherit these, and clients see their numbers.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[repr(transparent)]
+    pub struct TaskOptions: u32 {
+        /// Follow child processes.
+        const FOLLOW = 1;
+        /// A child process starts with its parent's counters.
+        const INCLUDE = 2;
+        /// Send every kernel span to the daemon as well.
+        const STREAM = 4;
+        /// Stop at an exec that gains privileges.
+        const GUARDED = 8;
+        /// Wake the daemon for every new process, exec and mapping of code.
+        const PROMPT = 16;
+        /// It may run probed code, so its client announces each region in the stream.
+        const ANNOUNCE = 1 << 12;
+        /// Its client tells the daemon of every boundary.
+        const TRACE = 1 << 8;
+        /// Read the perf counters for it.
+        const COUNT = 1 << 9;
+        /// Add up its spans by stack as well.
+        const STACKS = 1 << 16;
+        /// Note what it waits for and who wakes it, and count its errors.
+        const WAITS = 1 << 17;
+        /// With that, add up its I/O by file.
+        const IO = 1 << 18;
+    }
 }
 
-/// Values of [`Task::silence`].
-pub mod silence {
-    pub const NONE: u32 = 0;
+/// Whether a thread's kernel events are counted just now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u32)]
+pub enum TaskState {
+    #[default]
+    Counting = 0,
     /// The launched command has not been executed yet.
-    pub const UNTIL_EXEC: u32 = 1;
+    AwaitingExec,
     /// The client is talking to the daemon.
-    pub const OWN_WORK: u32 = 2;
+    Registering,
 }
 
-/// Bits of [`Task::traits`].
-pub mod task_trait {
-    /// A seccomp filter does not allow all of the client's system calls unconditionally.
-    pub const SANDBOXED: u32 = 1;
-    /// It may not read the cycle counter.
-    pub const NO_CLOCK: u32 = 2;
-    pub const KERNEL_WORKER: u32 = 4;
-    /// It was in the kernel when it was adopted.
-    pub const PARTIAL: u32 = 8;
-    /// It started with a copy of its parent's counters.
-    pub const INHERITED: u32 = 16;
+/// Work that is left for the exit of the current system call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u32)]
+pub enum ExitWork {
+    #[default]
+    Nothing = 0,
+    ClassifySocket,
+    CheckSandbox,
+    ForbidClock,
+    EndVfork,
+    AnnounceCode,
+    NameReadyFile,
+}
+
+bitflags::bitflags! {
+    /// What has been found out about a thread.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    #[repr(transparent)]
+    pub struct TaskTraits: u32 {
+        /// A seccomp filter does not allow all of the client's system calls unconditionally.
+        const SANDBOXED = 1;
+        /// It may not read the cycle counter.
+        const NO_CLOCK = 2;
+        const KERNEL_WORKER = 4;
+        /// It was in the kernel when it was adopted.
+        const PARTIAL = 8;
+        /// It started with a copy of its parent's counters.
+        const INHERITED = 16;
+        /// Its client has kept its slot and its arena mapped for a later thread.
+        const LEFT_SPARE = 1 << 8;
+    }
 }
 
 /// A thread's numbers in the daemon's PID namespace, in its own, and in the first.
@@ -77,21 +106,44 @@ pub struct Ids {
     pub host_tid: u32,
 }
 
-/// A task that held a CPU.
+/// Who held a CPU. The threads of a process that share a name are one holder.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Holder {
-    /// Of its `task_struct`, which may have been freed since.
-    pub address: u64,
-    pub identity: HolderIdentity,
-}
-
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct HolderIdentity {
-    /// In the first PID namespace. 0 for the idle task.
+    /// In the first PID namespace. 0 for the idle task. For all tasks of one name in a cgroup, that
+    /// cgroup's id with all its bits inverted.
     pub pid: u64,
     pub name: [u64; 2],
+}
+
+impl Holder {
+    /// `==` would call `memcmp`, which eBPF does a byte at a time.
+    #[inline(always)]
+    pub fn is(&self, other: &Self) -> bool {
+        (self.pid ^ other.pid) | (self.name[0] ^ other.name[0]) | (self.name[1] ^ other.name[1])
+            == 0
+    }
+}
+
+#[repr(C)]
+pub struct KnownHolder {
+    pub holder: Shared<Holder>,
+    /// Its id as a [`culprit`](crate::key::culprit).
+    pub id: Shared<u32>,
+}
+
+/// What the kernel side knows of a CPU.
+#[repr(C)]
+pub struct Cpu {
+    /// The `task_struct` that was last seen to get it, and that task's pid. 0 at first.
+    pub running: Shared<u64>,
+    pub running_pid: Shared<u32>,
+    /// A turn that ended unseen and is not in the log yet: its culprit, and its end or 0.
+    pub before_unseen_switch: Shared<u32>,
+    pub unseen_switch_ns: Shared<u64>,
+    pub log: CpuLog,
+    /// Spares most turns a look-up in the table of all culprits.
+    pub recent_holders: [KnownHolder; 16],
 }
 
 /// An open call of a probed function. A stack pointer of 0 is none.
@@ -100,6 +152,10 @@ pub struct HolderIdentity {
 pub struct ProbedCall {
     pub stack_pointer: u64,
     pub return_address: u64,
+    /// The daemon's number for the probe at its entry.
+    pub point: u32,
+    /// The low half of the frame pointer at its entry. 0 unless it makes a frame record.
+    pub outer_frame: u32,
 }
 
 #[derive(Clone, Default)]
@@ -107,16 +163,19 @@ pub struct ProbedCall {
 pub struct Task {
     /// Of its `task_struct`. Thread ids are reused, and swapped by exec.
     pub address: Shared<u64>,
-    pub slot: Shared<SlotId>,
-    pub silence: Shared<u32>,
-    pub options: Shared<u32>,
-    /// Work left for the exit of the current system call.
-    pub at_exit: Shared<u32>,
+    pub slot: Shared<Option<SlotId>>,
+    pub state: Shared<TaskState>,
+    pub options: Shared<TaskOptions>,
+    pub at_exit: Shared<ExitWork>,
     pub frames: Frames,
 
-    /// Who took or had the CPU when this thread began to wait.
-    pub holder: Shared<Holder>,
-    /// Its `cfs_rq` when it left the CPU, and how long that had been throttled.
+    /// One more than the number of the CPU whose log it has joined, or 0.
+    pub awaited_cpu: Shared<u32>,
+    pub waiter: Waiter,
+    /// When it joined that log, and what the scheduler's clock said then.
+    pub joined_ns: Shared<u64>,
+    pub joined_scheduler_ns: Shared<u64>,
+    /// Its `cfs_rq` when it began to wait, and how long that had been throttled.
     pub queue: Shared<u64>,
     pub queue_throttled_ns: Shared<u64>,
 
@@ -125,23 +184,32 @@ pub struct Task {
     /// Keeps an interrupt from reading those while they change.
     pub in_probe: Shared<u32>,
 
-    pub handle: Shared<Handle>,
+    pub handle: Shared<Option<Handle>>,
     /// Its place in the table from thread id to handle.
     pub kernel_tid: Shared<u32>,
-    pub session: Shared<u32>,
-    pub traits: Shared<u32>,
+    pub session: Shared<Option<SessionId>>,
+    pub traits: Shared<TaskTraits>,
     /// Its process's first shared slot, through which the kernel side answers the client.
-    pub home: Shared<SlotId>,
+    pub process_slot: Shared<Option<SlotId>>,
     /// A shared slot that the daemon has set aside for it.
-    pub offered: Shared<SlotId>,
+    pub offered: Shared<Option<SlotId>>,
     pub parent_pid: Shared<u32>,
     pub ids: Shared<Ids>,
     pub name: Shared<[u64; 2]>,
     pub started_ns: Shared<u64>,
     /// 0 while it lives.
     pub ended_ns: Shared<u64>,
-    pub silent_since_ns: Shared<u64>,
-    /// Time spent in [`silence::OWN_WORK`].
+    /// The scheduler's own count of its time on the CPU, at its start and its last switch out.
+    pub runtime_at_start_ns: Shared<u64>,
+    pub runtime_ns: Shared<u64>,
+    /// The kernel's `maxrss` of its process, in pages, when its program began and when it ended.
+    /// Only an exec and the exit of the last thread raise that.
+    pub maxrss_at_start: Shared<u64>,
+    pub maxrss_at_end: Shared<u64>,
+    /// That of its cgroup in the version 2 hierarchy, at its last switch out. 0 if unknown.
+    pub cgroup_id: Shared<u64>,
+    pub registering_since_ns: Shared<u64>,
+    /// Time spent in [`TaskState::Registering`].
     pub own_ns: Shared<u64>,
     /// One more than each perf counter of its CPU when last read for it. 0 if unknown.
     pub counters_read: [Shared<u64>; MAX_COUNTERS],
@@ -151,10 +219,11 @@ pub struct Task {
 #[derive(Default)]
 #[repr(C)]
 pub struct Control {
-    /// The session and options of the threads that are adopted next.
-    pub session: Shared<u32>,
-    pub options: Shared<u32>,
-    pub silence: Shared<u32>,
+    /// The session, options, state and filter of the threads that are adopted next.
+    pub session: Shared<Option<SessionId>>,
+    pub options: Shared<TaskOptions>,
+    pub initial_state: Shared<TaskState>,
+    pub filter: Shared<KeyFilter>,
     /// Adopt every task, not just those that are named.
     pub adopt_all: Shared<u32>,
     /// Adopt the tasks that come into the configured cgroup.
@@ -163,11 +232,13 @@ pub struct Control {
     pub namespace: Shared<u64>,
     pub namespace_level: Shared<u32>,
     pub daemon_pid: Shared<u32>,
+    /// The address of the daemon's `task_struct`.
+    pub daemon_task: Shared<u64>,
     /// How many handles have ever been taken from the end of the array.
     pub fresh_handles: Shared<u64>,
     pub adopted: Shared<u64>,
-    pub notices: Shared<u64>,
+    pub lifecycle_events: Shared<u64>,
     pub culprits: Shared<u64>,
-    pub notices_lost: Shared<u64>,
+    pub lifecycle_events_lost: Shared<u64>,
     pub threads_not_followed: Shared<u64>,
 }

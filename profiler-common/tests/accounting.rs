@@ -4,9 +4,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 
-use ktau_common::accounting::{Frames, Meter, Repair, Stay};
+use ktau_common::accounting::{Departure, Frames, KernelSpan, Meter, Repair};
+use ktau_common::group::{Group, GroupSet, KeyFilter};
 use ktau_common::key::{Class, Key, Kind};
-use ktau_common::slot::{Added, CELLS, Level, Slot};
+use ktau_common::slot::{EVENT_COUNTERS, Level, Slot};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -94,11 +95,11 @@ impl Meter for Machine {
         reading.0
     }
 
-    fn record(&self, level: Level, stay: Stay) -> bool {
-        assert!(stay.exclusive_ns <= stay.time_ns, "{stay:?}");
+    fn record(&self, level: Level, span: KernelSpan) -> bool {
+        assert!(span.exclusive_ns <= span.time_ns, "{span:?}");
         let added =
-            self.slot.as_ref().unwrap().add(level, stay.key, stay.time_ns, stay.exclusive_ns);
-        assert_eq!(added, Added::Exactly);
+            self.slot.as_ref().unwrap().add(level, span.key, span.time_ns, span.exclusive_ns);
+        assert_eq!(added, span.key);
         true
     }
 }
@@ -156,7 +157,7 @@ impl Machine {
                 Work::Run(ns) => self.pass(ns),
                 Work::Syscall(number, class, ref body) => {
                     let key = Key::new(Kind::Syscall, number).with_class(class);
-                    let exit = |frames: &Frames| frames.syscall_exit(self, number, || key);
+                    let exit = |frames: &Frames| _ = frames.syscall_exit(self, number, || key);
                     self.frame(
                         Kind::Syscall,
                         class,
@@ -213,14 +214,22 @@ impl Machine {
                     );
                 }
                 Work::Sleep { blocked_ns, queued_ns } => {
-                    self.hook(|frames| frames.switch_out(self, self.now_ns.get(), false));
+                    self.hook(|frames| {
+                        frames.switch_out(
+                            self,
+                            self.now_ns.get(),
+                            Departure::Sleeps { syscall: Key::NONE },
+                        )
+                    });
                     self.pass(blocked_ns);
-                    self.hook(|frames| frames.wake(self.now_ns.get()));
+                    self.hook(|frames| _ = frames.wake(self.now_ns.get()));
                     self.expect(Kind::Blocked, Class::Plain, blocked_ns, blocked_ns);
                     self.wait(Kind::RunQueue, queued_ns);
                 }
                 Work::Preempt(ns) => {
-                    self.hook(|frames| frames.switch_out(self, self.now_ns.get(), true));
+                    self.hook(|frames| {
+                        frames.switch_out(self, self.now_ns.get(), Departure::Preempted)
+                    });
                     self.wait(Kind::Preempted, ns);
                 }
             }
@@ -229,16 +238,21 @@ impl Machine {
 
     fn wait(&self, kind: Kind, ns: u64) {
         self.pass(ns);
-        self.hook(|frames| frames.switch_in(self, self.now_ns.get(), |_| 0));
+        self.hook(|frames| {
+            if frames.check_switch_in(self.now_ns.get()) {
+                frames.settle_wait(self, self.now_ns.get(), |_| 0);
+            }
+            frames.end_wait();
+        });
         self.expect(kind, Class::Plain, ns, ns);
     }
 
     fn recorded(&self) -> Sums {
         let mut sums = Sums::new();
-        for cell in self.slot.as_ref().unwrap().cells() {
+        for counter in self.slot.as_ref().unwrap().counters() {
             let (reading, sum) = (
-                cell.read(),
-                sums.entry((cell.key().kind().unwrap(), cell.key().class())).or_default(),
+                counter.read(),
+                sums.entry((counter.key().kind().unwrap(), counter.key().class())).or_default(),
             );
             *sum =
                 [sum[0] + reading.calls, sum[1] + reading.time_ns, sum[2] + reading.exclusive_ns];
@@ -247,7 +261,8 @@ impl Machine {
     }
 
     fn repairs(&self) -> u64 {
-        Repair::ALL.iter().map(|&(repair, _)| self.frames.repairs(repair)).sum()
+        let counts = Repair::ALL.into_iter().filter(|&repair| repair != Repair::UnpairedSwitchNs);
+        counts.map(|repair| self.frames.repairs(repair)).sum()
     }
 }
 
@@ -319,15 +334,14 @@ fn each_lost_half_of_a_pair_is_counted_once() {
 #[test]
 fn a_full_slot_folds_routines_and_keeps_every_call() {
     let slot = Box::new(Slot::new());
-    let added =
-        (0..2000).map(|number| slot.add(Level::Task, Key::new(Kind::Syscall, number), 3, 2));
-    let exact = added
-        .inspect(|&added| assert_ne!(added, Added::Lost))
-        .filter(|&added| added == Added::Exactly)
-        .count();
-    assert_eq!((exact, slot.cells().len()), (360, 361));
-    assert!(slot.cells().len() < CELLS);
-    assert_eq!(slot.cells().iter().map(|cell| cell.read().exclusive_ns).sum::<u64>(), 4000);
+    let keys = (0..2000).map(|number| Key::new(Kind::Syscall, number));
+    let exact = keys.filter(|&key| slot.add(Level::Task, key, 3, 2) == key).count();
+    assert_eq!((exact, slot.counters().len()), (360, 361));
+    assert!(slot.counters().len() < EVENT_COUNTERS);
+    assert_eq!(
+        slot.counters().iter().map(|counter| counter.read().exclusive_ns).sum::<u64>(),
+        4000
+    );
 }
 
 #[test]
@@ -338,8 +352,8 @@ fn a_reader_finds_every_change_with_the_ring_or_without() {
             _ = slot.add(Level::Task, Key::new(Kind::Syscall, number % 100), 1, 1)
         });
         let mut calls = BTreeMap::new();
-        slot.visit_changes(0, slot.generation.get(), |index, cell| {
-            _ = calls.insert(index, cell.calls())
+        slot.visit_changes(0, slot.generation.get(), |index, counter| {
+            _ = calls.insert(index, counter.calls())
         });
         assert_eq!(calls.values().sum::<u64>(), u64::from(updates));
     }
@@ -359,24 +373,62 @@ fn a_sleep_whose_end_was_missed_is_still_blocked_time() {
         ((Kind::Blocked, Class::Plain), [1, 90, 90]),
     ];
     assert_eq!((machine.recorded(), machine.repairs()), (expected.into(), 1));
+    assert_eq!(machine.frames.repairs(Repair::UnpairedSwitchNs), 10);
+}
+
+#[test]
+fn the_bound_on_an_unpaired_switch_covers_the_time_that_went_missing() {
+    for lost_half in [[true, false], [false, true]] {
+        let machine = Machine::new();
+        machine.play(&[Work::Run(1000), Work::Preempt(7)]);
+        machine.losses.borrow_mut().extend(lost_half);
+        machine.play(&[Work::Preempt(500), Work::Preempt(3)]);
+        let recorded_ns = machine.recorded()[&(Kind::Preempted, Class::Plain)][1];
+        assert_eq!((recorded_ns, machine.frames.repairs(Repair::UnpairedSwitchNs)), (10, 500));
+    }
+}
+
+#[test]
+fn a_thread_makes_up_for_its_unseen_switch_in_even_after_an_interrupt() {
+    let machine = Machine::new();
+    machine.losses.borrow_mut().extend([false, false, true]);
+    machine.play(&[Work::Sleep { blocked_ns: 90, queued_ns: 10 }, Work::Irq(1, 5)]);
+    let frames = &machine.frames;
+    frames.settle_wait(&machine, frames.unseen_switch_in_ns(&machine), |_| 0);
+    frames.end_wait();
+    machine.play(&[Work::Syscall(1, Class::Plain, vec![]), Work::Preempt(3)]);
+    assert_eq!((machine.recorded(), machine.repairs()), (machine.expected.take(), 0));
+}
+
+#[test]
+fn time_of_groups_that_are_not_measured_stays_with_what_lies_around_it() {
+    let machine = Machine::new();
+    machine.frames.filter.set(KeyFilter::new(GroupSet::only([Group::Socket, Group::Irq])));
+    let body = || vec![Work::Run(1), Work::Irq(1, 20), Work::Preempt(300)];
+    machine.play(&[Work::Syscall(1, Class::Tcp, body()), Work::Syscall(2, Class::Plain, body())]);
+    let expected = [
+        ((Kind::Syscall, Class::Socket), [1, 321, 301]),
+        ((Kind::DeviceIrq, Class::Plain), [2, 40, 40]),
+    ];
+    assert_eq!((machine.recorded(), machine.repairs()), (expected.into(), 0));
 }
 
 /// Has no room for what happens inside a system call.
-struct Slotless(Cell<u64>, Cell<Stay>);
+struct Slotless(Cell<u64>, Cell<KernelSpan>);
 
 impl Meter for Slotless {
     fn now_ns(&self) -> u64 {
         self.0.replace(self.0.get() + 10)
     }
 
-    fn record(&self, level: Level, stay: Stay) -> bool {
-        self.1.set(stay);
+    fn record(&self, level: Level, span: KernelSpan) -> bool {
+        self.1.set(span);
         level == Level::Task
     }
 }
 
 #[test]
-fn the_time_of_a_lost_stay_is_not_taken_from_the_one_around_it() {
+fn the_time_of_a_lost_span_is_not_taken_from_the_one_around_it() {
     let (frames, meter) = (Frames::default(), Slotless(Cell::new(1), Cell::default()));
     let irq = Key::new(Kind::DeviceIrq, 1);
     frames.syscall_enter(&meter, Key::new(Kind::Syscall, 0), 0);

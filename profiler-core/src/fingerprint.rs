@@ -1,7 +1,7 @@
 //! A 64-bit hash that is stored in files, and so must never change. Not cryptographic.
 
 /// Any change to one aligned word, or to the length, changes the result.
-pub(crate) fn fingerprint(bytes: &[u8]) -> u64 {
+pub fn fingerprint(bytes: &[u8]) -> u64 {
     let mix = |state: u64, word: u64| {
         let product = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         product ^ product >> 29

@@ -2,29 +2,17 @@
 //!
 //! The client links this crate, so outside the project it depends on libc alone.
 
-pub mod annotations;
-pub mod arch;
-pub mod clock;
-pub mod code_address;
-pub mod cost;
-pub mod door;
+pub mod driver;
+pub mod elf_note;
 pub mod engine;
-pub mod event;
-mod fingerprint;
-pub mod histogram;
-pub mod job;
-pub mod losses;
-pub mod output;
-pub mod profile;
-pub mod record;
-pub mod roster;
-pub mod routine;
-pub mod sketch;
-pub mod summary;
-pub mod tau;
+pub mod fingerprint;
+pub mod format;
+pub mod glob;
+pub mod model;
+#[cfg(feature = "near")]
+pub mod near;
+pub mod os;
 pub mod text;
-pub mod trace;
-pub mod tree;
 pub mod units;
 
 pub use ktau_common::group::{Group, GroupSet};

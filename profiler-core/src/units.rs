@@ -1,6 +1,7 @@
 //! Durations, counts and sizes as people read and type them.
 
-/// Three significant digits: `950 ns`, `12.3 us`, `4.56 ms`, `7.89 s`. Seconds are the largest unit.
+/// Three significant digits: `950 ns`, `12.3 us`, `4.56 ms`, `7.89 s`. Seconds are the largest
+/// unit.
 pub fn duration(ns: u64) -> String {
     scaled(ns, 1000.0, &["ns", "us", "ms", "s"])
 }
@@ -39,6 +40,17 @@ pub fn count(count: u64) -> String {
 pub fn counted(amount: u64, noun: &str) -> String {
     let plural = if noun.ends_with('s') { "es" } else { "s" };
     format!("{} {noun}{}", count(amount), if amount == 1 { "" } else { plural })
+}
+
+/// `a, b, c, d, e and 7 more`
+pub fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 5;
+    let mut names = names.into_iter();
+    let shown = Vec::from_iter(names.by_ref().take(SHOWN)).join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {} more", count(more as u64)),
+    }
 }
 
 /// `12.5%`, or `-` for a part of nothing.

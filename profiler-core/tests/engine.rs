@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 
 use ktau_common::slot::Reading;
-use ktau_core::cost::Cost;
-use ktau_core::engine::{Engine, Harvest, Heap, Site, Stop};
-use ktau_core::tree::{CallTree, TreeBuilder};
+use ktau_core::engine::{ArenaSnapshot, Engine, Heap, Site, Stop};
+use ktau_core::model::cost::Cost;
+use ktau_core::model::losses::Loss;
+use ktau_core::model::tree::{CallTree, TreeBuilder};
 use ktau_core::{Key, Kind};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -136,8 +137,8 @@ fn run(program: &[(u64, Step)]) -> (Engine<Heap>, Model) {
                 });
             }
         }
-        if engine.needs_tidying() {
-            engine.tidy();
+        if engine.needs_maintenance() {
+            engine.maintain();
         }
     }
     engine.advance(now_ns);
@@ -147,11 +148,11 @@ fn run(program: &[(u64, Step)]) -> (Engine<Heap>, Model) {
     (engine, model)
 }
 
-fn read(bytes: &[u8]) -> (Harvest, CallTree) {
-    let harvest = Harvest::read(bytes, (0, 0), |key| (key.id() < 4).then(|| key.id()));
+fn read(bytes: &[u8]) -> (ArenaSnapshot, CallTree) {
+    let snapshot = ArenaSnapshot::read(bytes, (0, 0), |key| (key.id() < 4).then(|| key.id()));
     let mut tree = TreeBuilder::default();
-    harvest.add_to(&mut tree, SLOWEST);
-    (harvest, tree.finish())
+    snapshot.add_to(&mut tree, SLOWEST);
+    (snapshot, tree.finish())
 }
 
 fn rows(tree: &CallTree) -> BTreeMap<String, Row> {
@@ -186,12 +187,12 @@ proptest! {
     #[test]
     fn the_tree_agrees_with_the_model(program in program()) {
         let (engine, model) = run(&program);
-        let (harvest, tree) = read(engine.bytes());
+        let (snapshot, tree) = read(engine.bytes());
         prop_assert_eq!(rows(&tree), model.rows);
-        prop_assert_eq!(harvest.own_work.wall_ns(), model.own_work_ns);
+        prop_assert_eq!(snapshot.own_work.wall_ns(), model.own_work_ns);
         prop_assert_eq!(tree.total().wall_ns() + model.own_work_ns, engine.now_ns());
-        let expected = [("calls_without_stop", model.unwound), ("stops_without_start", model.strays)];
-        prop_assert_eq!(harvest.losses, expected.into_iter().filter(|&(_, count)| count > 0).collect());
+        let expected = [(Loss::CallsWithoutStop, model.unwound), (Loss::StopsWithoutStart, model.strays)];
+        prop_assert_eq!(snapshot.losses, expected.into_iter().filter(|&(_, count)| count > 0).collect());
     }
 
     #[test]
@@ -200,13 +201,14 @@ proptest! {
         damage in vec((any::<prop::sample::Index>(), prop_oneof![any::<u32>(), 0..4096_u32]), 1..40),
     ) {
         let mut bytes = run(&program).0.bytes().to_vec();
-        // Most of the memory is the journal, which readers skip, so the damage goes where there is data.
+        // Most of the memory is the charge log, which readers skip, so the damage goes where there
+        // is data.
         let words: Vec<usize> = (8..bytes.len()).step_by(4).filter(|&at| bytes[at..at + 4] != [0; 4]).collect();
         for (place, word) in damage {
             bytes[*place.get(&words)..][..4].copy_from_slice(&word.to_ne_bytes());
         }
-        let (mut harvest, tree) = read(&bytes);
-        harvest.close(&Cost::of_user_ns(1));
+        let (mut snapshot, tree) = read(&bytes);
+        snapshot.close(&Cost::of_user_ns(1));
         prop_assert!(tree.nodes.len() <= bytes.len() / 64 + 1);
         prop_assert!(tree.nodes.iter().enumerate().skip(1).all(|(index, node)| (node.parent as usize) < index));
         prop_assert_eq!(tree.flat()[0].total.wall_ns(), tree.total().wall_ns());
@@ -237,9 +239,9 @@ fn a_counter_may_outrun_the_clock_but_a_time_may_not() {
     ] {
         let mut engine = Engine::new(Heap::default(), 0).unwrap();
         engine.charge(Key::new(Kind::Counter, 0), reading);
-        let (mut harvest, _) = read(engine.bytes());
-        harvest.discard_if_past(1000);
-        assert_eq!(harvest.losses.is_empty(), is_kept);
+        let (mut snapshot, _) = read(engine.bytes());
+        snapshot.discard_if_past(1000);
+        assert_eq!(snapshot.losses.is_empty(), is_kept);
     }
 }
 
@@ -253,6 +255,18 @@ fn an_engine_recovers_from_a_jump_out_of_its_own_work() {
     assert!(std::panic::catch_unwind(jump).is_err());
     engine.recover();
     engine.leave(Stop::Name(b"a"));
-    let (harvest, tree) = read(engine.bytes());
-    assert_eq!((tree.nodes[1].calls, tree.nodes[1].open, harvest.losses.len()), (1, false, 0));
+    let (snapshot, tree) = read(engine.bytes());
+    assert_eq!(
+        (tree.nodes[1].calls, tree.nodes[1].open, snapshot.losses.is_empty()),
+        (1, false, true)
+    );
+}
+
+#[test]
+fn each_different_warning_about_a_name_is_kept_once() {
+    let mut engine = Engine::new(Heap::default(), 0).unwrap();
+    for what in ["is late", "is odd", "is late"] {
+        engine.warn(b"a", what);
+    }
+    assert_eq!(read(engine.bytes()).0.warnings, ["region \"a\" is late", "region \"a\" is odd"]);
 }

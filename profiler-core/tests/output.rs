@@ -1,8 +1,8 @@
 use std::fs;
 use std::path::Path;
 
-use ktau_core::output::{self, Error, Existing, Layout, TauOptions};
-use ktau_core::sketch::Sketch;
+use ktau_core::format::output::{self, Error, Existing, Layout, TauOptions};
+use ktau_fixtures::Fixture;
 
 /// Does what the collector of one rank does.
 fn collect(
@@ -17,10 +17,10 @@ fn collect(
 }
 
 fn finish(dir: &Path, id: &str, rank: u32, layout: Layout) -> Result<(), Error> {
-    let mut sketch = Sketch::new(id);
-    sketch.calls(&[id], 1, 1000, &[]).end_thread(rank);
-    output::write_record(dir, &format!("host/{rank}"), &sketch.profile)?;
-    output::write_tau(dir, &sketch.profile, &TauOptions { layout, callpath_depth: None })
+    let mut fixture = Fixture::new(id);
+    fixture.calls(&[id], 1, 1000, &[]).end_thread(rank);
+    output::write_record(dir, &format!("host/{rank}"), &fixture.profile)?;
+    output::write_tau(dir, &fixture.profile, &TauOptions { layout, callpath_depth: None })
 }
 
 fn listing(dir: &Path) -> Vec<String> {
@@ -34,7 +34,7 @@ fn assert_holds_only(dir: &Path, id: &str, ranks: usize) {
     assert_eq!(output::run_id(dir).unwrap().as_deref(), Some(id));
     assert_eq!(listing(dir).len(), 1 + 2 * ranks, "{:?}", listing(dir));
     for path in output::record_paths(dir).unwrap() {
-        assert_eq!(ktau_core::record::decode(&fs::read(path).unwrap()).unwrap().run.id, id);
+        assert_eq!(ktau_core::format::record::decode(&fs::read(path).unwrap()).unwrap().run.id, id);
     }
     for rank in 0..ranks {
         let text = fs::read_to_string(dir.join(format!("profile.{rank}.0.0"))).unwrap();

@@ -1,8 +1,8 @@
-use ktau_core::output::{self, TauOptions};
-use ktau_core::profile::Profile;
-use ktau_core::record::{DecodeError, decode, encode, seal};
-use ktau_core::sketch::{Sketch, random_profile};
-use ktau_core::summary;
+use ktau_core::format::output::{self, TauOptions};
+use ktau_core::format::record::{DecodeError, decode, encode, seal};
+use ktau_core::format::summary;
+use ktau_core::model::profile::Profile;
+use ktau_fixtures::{Fixture, random_profile};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -49,8 +49,8 @@ proptest! {
 
 #[test]
 fn broken_trees_are_refused_by_rule() {
-    let good = Sketch::new("run").calls(&["f"], 1, 1, &[]).calls(&["g"], 1, 1, &[]).finish();
-    let rule_broken_by = |damage: fn(&mut ktau_core::tree::CallTree)| {
+    let good = Fixture::new("run").calls(&["f"], 1, 1, &[]).calls(&["g"], 1, 1, &[]).finish();
+    let rule_broken_by = |damage: fn(&mut ktau_core::model::tree::CallTree)| {
         let mut profile = good.clone();
         damage(&mut profile.threads[0].tree);
         decode(&encode(&profile)).unwrap_err().to_string()

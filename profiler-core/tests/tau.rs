@@ -1,12 +1,12 @@
 use std::collections::HashSet;
 use std::fs;
 
-use ktau_core::cost::Cost;
-use ktau_core::output::{self, Layout, TauOptions};
-use ktau_core::profile::{Function, Node, Profile};
-use ktau_core::sketch::{AWKWARD_NAMES, Sketch, Stay, random_profile};
-use ktau_core::tau::{DEPTH_LIMIT, FILE_BYTES_LIMIT};
+use ktau_core::format::output::{self, Layout, TauOptions};
+use ktau_core::format::tau::{DEPTH_LIMIT, FILE_BYTES_LIMIT};
+use ktau_core::model::cost::Cost;
+use ktau_core::model::profile::{Function, Node, Profile};
 use ktau_core::{Class, Group, GroupSet};
+use ktau_fixtures::{AWKWARD_NAMES, Fixture, KernelSpan, random_profile};
 
 fn written(profile: &Profile, layout: Layout, depth: Option<usize>, file: &str) -> Option<String> {
     let dir = tempfile::tempdir().unwrap();
@@ -43,9 +43,12 @@ fn assert_paths_add_up(text: &str) {
 }
 
 fn server() -> Profile {
-    let stays = [Stay::syscall("read", 3, 6000), Stay::syscall("write", 1, 2500).on(Class::Tcp)];
-    let mut sketch = Sketch::new("run");
-    sketch.calls(&["main"], 1, 1000, &[]).calls(&["main", "load"], 2, 10_000, &stays).finish()
+    let spans = [
+        KernelSpan::syscall("read", 3, 6000),
+        KernelSpan::syscall("write", 1, 2500).on(Class::Tcp),
+    ];
+    let mut fixture = Fixture::new("run");
+    fixture.calls(&["main"], 1, 1000, &[]).calls(&["main", "load"], 2, 10_000, &spans).finish()
 }
 
 #[test]
@@ -91,11 +94,11 @@ fn the_multi_layout_has_a_metric_for_each_measured_group() {
 #[test]
 fn awkward_names_stay_distinct_and_rows_stay_short() {
     let long = ["\n".repeat(30_000) + "a", "\n".repeat(30_000) + "b"];
-    let mut sketch = Sketch::new("run");
+    let mut fixture = Fixture::new("run");
     for name in AWKWARD_NAMES.into_iter().chain(long.iter().map(String::as_str)) {
-        sketch.calls(&[name], 1, 1000, &[Stay::syscall("read", 1, 1000)]);
+        fixture.calls(&[name], 1, 1000, &[KernelSpan::syscall("read", 1, 1000)]);
     }
-    let text = merged(&sketch.calls(&[&long[0], &long[1]], 1, 1000, &[]).finish());
+    let text = merged(&fixture.calls(&[&long[0], &long[1]], 1, 1000, &[]).finish());
     assert_paths_add_up(&text);
     assert!(text.lines().all(|line| line.len() < 64 << 10));
     let top_level = rows(&text).into_iter().filter(|row| row.0.matches("=>").count() == 1);
@@ -104,7 +107,7 @@ fn awkward_names_stay_distinct_and_rows_stay_short() {
 
 /// A thread with a microsecond in each of `count` nodes.
 fn shaped(count: u32, functions: u32, place: impl Fn(u32) -> (u32, u32)) -> Profile {
-    let mut profile = Sketch::new("run").finish();
+    let mut profile = Fixture::new("run").finish();
     let tree = &mut profile.threads[0].tree;
     let function = |index| Function { name: format!("function{index}"), ..Function::default() };
     tree.functions.extend((1..=functions).map(function));
@@ -149,8 +152,10 @@ fn a_file_stays_within_its_size_limit() {
 #[test]
 fn the_summary_shows_the_split_and_what_was_lost() {
     let mut profile = server();
-    profile.losses.extend([("stray_stops".into(), 2), ("dropped".into(), 0)]);
-    let summary = ktau_core::summary::render(&profile);
-    assert!(summary.contains("2   37.0 us   54.1%   45.9%  load  [SYSCALL 32.4%]"), "{summary}");
+    profile.losses.add_named("stray_stops", 2);
+    profile.losses.add_named("dropped", 0);
+    let summary = ktau_core::format::summary::render(&profile);
+    let row = "2   37.0 us     54.1%   45.9%     0 ns  load  [SYSCALL 32.4%]";
+    assert!(summary.contains(row), "{summary}");
     assert!(summary.contains("2 stray_stops") && !summary.contains("dropped"), "{summary}");
 }

@@ -1,17 +1,20 @@
 //! Begins to follow tasks that exist already.
 
 use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
 use ktau_common::key::{Key, Kind};
-use ktau_common::task::{Control, option, task_trait};
+use ktau_common::task::{Control, TaskOptions, TaskTraits};
 
-use crate::kernel::{KernelTask, Pid, Typed};
-use crate::maps::{self, CGROUP, FREE_SLOTS, WANTED, config};
+use crate::config::config;
+use crate::kernel::{KernelTask, Pid};
+use crate::maps::{self, CGROUP, FREE_SLOTS, Urgency, WANTED};
+use crate::memory::Typed;
 use crate::thread::Thread;
-use crate::{life, syscall};
+use crate::{follow, stack, syscall_table, wait};
 
 /// `TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE`. A stopped task is in neither, and in no call.
 const ASLEEP: u32 = 3;
-const PF_EXITING: u32 = 4;
 
 /// The kernel's `struct bpf_iter__task`.
 #[repr(C)]
@@ -34,8 +37,9 @@ impl EbpfContext for IteratorContext {
 #[unsafe(link_section = "iter/task")]
 pub fn adopt_tasks(iterator: *mut TaskIterator) -> i32 {
     let context = IteratorContext(iterator);
-    let task =
-        KernelTask(Typed(iterator.cast()).follow(core::mem::offset_of!(TaskIterator, task) as u32));
+    let task = KernelTask(Typed(
+        Typed(iterator.cast()).load(core::mem::offset_of!(TaskIterator, task) as u32),
+    ));
     let Some(control) = maps::control() else { return 0 };
     if control.namespace.get() == 0 {
         let daemon = KernelTask::current();
@@ -43,6 +47,7 @@ pub fn adopt_tasks(iterator: *mut TaskIterator) -> i32 {
         control.namespace_level.set(pid.level());
         control.namespace.set(pid.namespace(pid.level()));
         control.daemon_pid.set(daemon.pid());
+        control.daemon_task.set(daemon.leader().address());
     }
     if !task.0.0.is_null() && Thread::of(task).is_none() && is_wanted(task, control) {
         adopt(task, control);
@@ -52,56 +57,96 @@ pub fn adopt_tasks(iterator: *mut TaskIterator) -> i32 {
 }
 
 #[inline(always)]
-fn is_wanted(task: KernelTask, control: &Control) -> bool {
+fn may_follow(task: KernelTask, control: &Control) -> bool {
     // An exiting task may be past the switch at which it would be seen to end.
-    let exiting = task.0.field::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0;
+    !task.is_exiting() && task.tid() != 0 && task.pid() != control.daemon_pid.get()
+}
+
+#[inline(always)]
+fn is_wanted(task: KernelTask, control: &Control) -> bool {
     // Without a slot it waits for the next walk, before which the daemon supplies more.
-    if exiting
-        || !matches!(FREE_SLOTS.peek(), Ok(Some(_)))
-        || task.pid() == control.daemon_pid.get()
-    {
+    if !may_follow(task, control) || !matches!(FREE_SLOTS.peek(), Ok(Some(_))) {
         return false;
     }
     if control.adopt_all.get() != 0 {
         return true;
     }
     WANTED.get_ptr(Pid::of(task.leader().0.untyped()).seen_by_daemon(control)).is_some()
-        || control.options.get() & option::FOLLOW != 0
+        || control.options.get().contains(TaskOptions::FOLLOW)
             && Thread::of(task.parent())
                 .is_some_and(|parent| parent.0.session.get() == control.session.get())
 }
 
+/// Without `sys_enter`, this is the first sight of a task that moves itself into the cgroup.
+#[raw_tracepoint]
+pub fn cgroup_joined(_: RawTracePointContext) -> i32 {
+    if_in_cgroup(KernelTask::current());
+    0
+}
+
 /// Adopts the current task if it has come into the watched cgroup.
-#[inline(never)]
+#[inline(always)]
 pub fn if_in_cgroup(current: KernelTask) {
-    if CGROUP.current_task_under_cgroup(0) == Ok(true)
-        && let Some(control) = maps::control()
-        && control.watch_cgroup.get() != 0
-        && current.pid() != control.daemon_pid.get()
-    {
-        adopt(current, control);
+    if config!(has_cgroup) != 0 {
+        check_cgroup(current);
     }
 }
 
+#[inline(never)]
+fn check_cgroup(current: KernelTask) {
+    if CGROUP.current_task_under_cgroup(0) == Ok(true)
+        && let Some(control) = maps::control()
+        && control.watch_cgroup.get() != 0
+        && Thread::of(current).is_none()
+        && may_follow(current, control)
+        && let Some(thread) = prepare(current, control)
+    {
+        follow::begin(thread, Key::NONE, Key::NONE);
+        publish(thread, current, control, || {});
+    }
+}
+
+/// Guesses from the task's state and registers what it is in the middle of.
 #[inline(always)]
 fn adopt(task: KernelTask, control: &Control) {
-    let Some(state) = life::prepare(task, control) else { return };
-    state.session.set(control.session.get());
-    state.options.set(control.options.get());
-    state.silence.set(control.silence.get());
-    let sleep = task.state();
-    let syscall = if sleep & ASLEEP != 0 { syscall::key_of_sleeper(task) } else { Key::NONE };
-    let waiting = if sleep != 0 {
+    let Some(thread) = prepare(task, control) else { return };
+    let state = task.state();
+    let mut syscall = Key::NONE;
+    if state & ASLEEP != 0 {
+        syscall = syscall_table::key_of_current_call(task);
+    }
+    if !syscall.is_none() {
+        syscall = syscall.with_class(syscall_table::class_of_current_call(task));
+    }
+    let waiting = if state != 0 {
         Key::new(Kind::Blocked, syscall.routine())
     } else if task.0.field::<u8>(config!(offsets.task_on_cpu)) == 0 {
         Key::new(Kind::RunQueue, 0)
     } else {
         Key::NONE
     };
-    if sleep != 0 && control.silence.get() == 0 {
-        state.traits.set(state.traits.get() | task_trait::PARTIAL);
+    if state != 0 && thread.is_counting() {
+        thread.add_traits(TaskTraits::PARTIAL);
     }
-    life::begin(state, syscall, waiting);
-    life::publish(state, task, 0, false);
+    follow::begin(thread, syscall, waiting);
+    publish(thread, task, control, || wait::sleep::begin(thread, task));
+}
+
+#[inline(always)]
+fn prepare(task: KernelTask, control: &Control) -> Option<Thread> {
+    let thread = follow::prepare(task, control)?;
+    thread.0.session.set(control.session.get());
+    thread.0.options.set(control.options.get());
+    thread.0.state.set(control.initial_state.get());
+    thread.frames().filter.set(control.filter.get());
+    Some(thread)
+}
+
+#[inline(always)]
+fn publish(thread: Thread, task: KernelTask, control: &Control, note_wait: impl FnOnce()) {
+    stack::code::adopted(thread.0, task);
+    wait::tables::begin(thread);
+    note_wait();
+    follow::publish(thread, None, Urgency::Normal);
     control.adopted.fetch_add(1);
 }

@@ -1,4 +1,5 @@
-//! Perf counters. Each CPU has its own, and what they gain while a thread runs there is the thread's.
+//! Perf counters. Each CPU has its own, and what they gain while a thread runs there is the
+//! thread's.
 //!
 //! So a thread is counted from its birth, and neither it nor the daemon keeps a descriptor for it.
 
@@ -8,11 +9,13 @@ use aya_ebpf::helpers::generated::bpf_perf_event_read;
 use aya_ebpf::macros::btf_map;
 use ktau_common::accounting::Repair;
 use ktau_common::key::{Key, Kind};
+use ktau_common::message::StreamEvent;
 use ktau_common::shared::checked;
-use ktau_common::task::{MAX_COUNTERS, option};
+use ktau_common::task::{MAX_COUNTERS, TaskOptions};
 
+use crate::config::config;
 use crate::kernel;
-use crate::maps::{self, config};
+use crate::maps;
 use crate::thread::Thread;
 
 // The loader gives each of these one entry for each CPU, and no more.
@@ -28,7 +31,7 @@ static COUNTER_3: PerfEventArray = PerfEventArray::new();
 /// Gives the current thread what the counters have gained since they were last read for it.
 #[inline(always)]
 pub fn collect(thread: Thread) {
-    if config!(counters) != 0 && thread.has(option::COUNT) {
+    if config!(counters) != 0 && thread.has(TaskOptions::COUNT) {
         read_all(thread, thread.is_counting());
     }
 }
@@ -36,7 +39,7 @@ pub fn collect(thread: Thread) {
 /// For a thread that is about to run on this CPU.
 #[inline(always)]
 pub fn restart(thread: Thread) {
-    if config!(counters) != 0 && thread.has(option::COUNT) {
+    if config!(counters) != 0 && thread.has(TaskOptions::COUNT) {
         read_all(thread, false);
     }
 }
@@ -77,7 +80,8 @@ fn gain(thread: Thread, index: usize, now: u64, is_its_own: bool) {
     else {
         return thread.frames().count(Repair::CounterUnread);
     };
-    if thread.has(option::STREAM) {
-        thread.stream(key, kernel::now_ns(), [now - before, 0, thread.stamp(slot)]);
+    if thread.has(TaskOptions::STREAM) {
+        let (amount, stamp) = (now - before, thread.stamp(slot));
+        thread.stream(kernel::now_ns(), StreamEvent::Count { key, amount, stamp });
     }
 }

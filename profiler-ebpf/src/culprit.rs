@@ -1,96 +1,67 @@
-//! Names what kept a runnable thread from its CPU.
-//!
-//! Two candidates are known: who had the CPU when the wait began, and who had it when the wait
-//! ended. The last is blamed if its turn covers half of the wait, and the first otherwise.
+//! Gives each task that holds a CPU an id, small enough for a key.
 
+use ktau_common::id::CulpritId;
 use ktau_common::key::culprit;
-use ktau_common::message::{Notice, What};
-use ktau_common::task::{Holder, HolderIdentity};
+use ktau_common::message::{Culprit, LifecycleEvent};
+use ktau_common::task::{Cpu, Holder};
 
-use crate::kernel::{Address, KernelTask, Pid};
-use crate::maps::{self, CULPRITS, config};
-use crate::thread::Thread;
+use crate::config::config;
+use crate::kernel::{KernelTask, Pid};
+use crate::maps::{self, CULPRITS, Urgency};
 
-/// Shorter waits are the price of any switch, and not worth a look-up.
-const NOTABLE_WAIT_NS: u64 = 50_000;
 /// Bounds the daemon's table of names.
 const MAX_CULPRITS: u64 = 1 << 16;
+/// A thread has room for 256 culprits in all its life. So in a history the later ones go by name and
+/// cgroup, of which a machine has few however many processes it starts.
+const CULPRITS_WITH_PIDS: u64 = 64;
 
+/// Call it with the run-queue lock of `cpu`.
 #[inline(always)]
-fn holder(task: KernelTask) -> Holder {
-    Holder {
-        address: task.address(),
-        identity: HolderIdentity { pid: task.pid().into(), name: task.name() },
+pub fn id_of(task: KernelTask, cpu: &Cpu) -> u32 {
+    let holder = Holder { pid: task.pid().into(), name: task.name() };
+    if holder.pid == 0 {
+        return culprit::IDLE;
     }
-}
-
-#[inline(always)]
-pub fn note_holder(thread: Thread, task: KernelTask) {
-    thread.0.holder.set(holder(task));
-}
-
-/// Notes who runs on the CPU that `task` has just been queued for.
-#[inline(always)]
-pub fn note_holder_of_queue(thread: Thread, task: KernelTask) {
-    if config!(offsets.cfs_rq_rq) != 0 {
-        let queue = task.0.follow(config!(offsets.task_cfs_rq)).follow(config!(offsets.cfs_rq_rq));
-        note_holder(thread, KernelTask(queue.follow(config!(offsets.rq_curr))));
+    let recent = &cpu.recent_holders[holder.pid as usize % cpu.recent_holders.len()];
+    if !recent.holder.get().is(&holder) {
+        recent.holder.set(holder);
+        recent.id.set(look_up(task, &holder));
     }
-}
-
-#[inline(always)]
-pub fn note_queue(thread: Thread, task: KernelTask) {
-    if config!(offsets.cfs_rq_throttled_time) != 0 {
-        let queue = task.0.follow(config!(offsets.task_cfs_rq));
-        thread.0.queue.set(queue.untyped().0);
-        thread.0.queue_throttled_ns.set(queue.field(config!(offsets.cfs_rq_throttled_time)));
-    }
-}
-
-/// The culprit of a wait that `last` ends by leaving the CPU.
-#[inline(always)]
-pub fn of(thread: Thread, last: KernelTask, wait_ns: u64) -> u32 {
-    if wait_ns < NOTABLE_WAIT_NS { culprit::UNNAMED } else { of_notable(thread, last, wait_ns) }
+    recent.id.get()
 }
 
 #[inline(never)]
-fn of_notable(thread: Thread, last: KernelTask, wait_ns: u64) -> u32 {
-    if config!(offsets.cfs_rq_throttled_time) != 0 {
-        let now: u64 = Address(thread.0.queue.get()).field(config!(offsets.cfs_rq_throttled_time));
-        if now.saturating_sub(thread.0.queue_throttled_ns.get()) >= wait_ns / 2 {
-            return culprit::THROTTLED;
+fn look_up(task: KernelTask, holder: &Holder) -> u32 {
+    let Some(control) = maps::control() else { return culprit::UNNAMED };
+    if let Some(id) = known(holder) {
+        return id;
+    }
+    let (mut holder, mut cgroup) = (*holder, 0);
+    if config!(groups_culprits) != 0 && control.culprits.get() >= CULPRITS_WITH_PIDS {
+        cgroup = task.cgroup_id();
+        holder.pid = !cgroup;
+        if let Some(id) = known(&holder) {
+            return id;
         }
     }
-    let runtime_ns: u64 = last.0.field(config!(offsets.task_runtime));
-    let turn_ns = runtime_ns.wrapping_sub(last.0.field(config!(offsets.task_runtime_before_slice)));
-    let mut blamed = thread.0.holder.get();
-    if last.pid() != 0 && (turn_ns >= wait_ns / 2 || blamed.identity.pid == 0) {
-        blamed = holder(last);
+    let number = control.culprits.take_number();
+    let id = CulpritId::new(culprit::FIRST_TASK.wrapping_add(number as u32));
+    let Some(id) = id.filter(|_| number < MAX_CULPRITS) else { return culprit::FOLDED };
+    let mut pid = 0;
+    if holder.pid == task.pid().into() {
+        pid = Pid::of(task.leader().0.untyped()).seen_by_daemon(control);
     }
-    if blamed.identity.pid == 0 { culprit::IDLE } else { id_of(&blamed) }
+    let credentials = task.0.untyped().follow(config!(offsets.task_real_cred));
+    let uid = credentials.field(config!(offsets.cred_uid));
+    let culprit = Culprit { id, pid, uid, name: holder.name, cgroup };
+    maps::notify(LifecycleEvent::NewCulprit { culprit }, Urgency::Normal);
+    #[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would take stack")]
+    let _ = CULPRITS.insert(&holder, id.get(), 0);
+    id.get()
 }
 
 #[inline(always)]
-fn id_of(holder: &Holder) -> u32 {
-    if let Some(id) = CULPRITS.get_ptr(holder.identity) {
-        // SAFETY: the pointer is to a map value, which outlives the program.
-        return unsafe { *id };
-    }
-    let Some(control) = maps::control() else { return culprit::UNNAMED };
-    let number = control.culprits.fetch_add(1);
-    if number >= MAX_CULPRITS {
-        return culprit::UNNAMED;
-    }
-    let id = culprit::FIRST_TASK + number as u32;
-    let task = Address(holder.address);
-    let (mut pid, mut uid) = (0, u32::MAX);
-    if u64::from(task.field::<u32>(config!(offsets.task_tgid))) == holder.identity.pid {
-        pid = Pid::of(task.follow(config!(offsets.task_group_leader))).seen_by_daemon(control);
-        uid = task.follow(config!(offsets.task_real_cred)).field(config!(offsets.cred_uid));
-    }
-    let [first, second] = holder.identity.name;
-    let values = [first, second, u64::from(uid) << 32 | u64::from(pid)];
-    maps::notify(&Notice { what: What::Culprit, handle: id, time_ns: 0, values }, false);
-    let _ = CULPRITS.insert(holder.identity, id, 0);
-    id
+fn known(holder: &Holder) -> Option<u32> {
+    // SAFETY: the pointer is to a map value, which outlives the program.
+    CULPRITS.get_ptr(holder).map(|id| unsafe { *id })
 }

@@ -1,27 +1,47 @@
-//! Page faults. A tracepoint opens one, which is cheaper than the perf event `page-faults`. Only
-//! perf events tell of its end; returning 0 keeps perf from taking a sample.
+//! Page faults. On x86_64 a tracepoint opens one, which is cheaper than the perf event
+//! `page-faults`. Only perf events tell of its end; returning 0 keeps perf from taking a sample.
 
-use aya_ebpf::macros::{btf_tracepoint, perf_event};
-use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext};
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::perf_event;
+use aya_ebpf::programs::PerfEventContext;
+#[cfg(bpf_target_arch = "x86_64")]
+use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use ktau_common::key::Kind;
 
-use crate::kernel::KernelTask;
-use crate::maps::config;
+use crate::memory::Typed;
 use crate::thread::Thread;
-use crate::{arch, probe};
+use crate::{arch, probe, stack, wait};
+#[cfg(bpf_target_arch = "x86_64")]
+use crate::{config::config, kernel::KernelTask};
 
+#[cfg(bpf_target_arch = "x86_64")]
 #[btf_tracepoint(function = "page_fault_user")]
 pub fn page_fault_user(context: BtfTracePointContext) -> i32 {
-    begin(context.arg(0))
+    begin(context.arg(0), |thread| stack::enter(thread.0))
 }
 
+#[cfg(bpf_target_arch = "x86_64")]
 #[btf_tracepoint(function = "page_fault_kernel")]
 pub fn page_fault_kernel(context: BtfTracePointContext) -> i32 {
     // Code that cannot sleep gets an error in place of the page, and no end follows.
     match KernelTask::current().0.field::<u32>(config!(offsets.task_faults_disabled)) {
-        0 => begin(context.arg(0)),
+        0 => begin(context.arg(0), drop),
         _ => 0,
     }
+}
+
+/// The event leaves out the faults of code that cannot sleep.
+#[cfg(bpf_target_arch = "aarch64")]
+#[perf_event]
+pub fn page_fault(context: PerfEventContext) -> u32 {
+    let event = Typed(context.as_ptr().cast());
+    let is_from_user = arch::is_user_address(event.load(arch::SAMPLE_INSTRUCTION_POINTER));
+    begin(event.load(arch::SAMPLE_ADDRESS), |thread| {
+        if is_from_user {
+            stack::enter(thread.0);
+        }
+    });
+    0
 }
 
 #[perf_event]
@@ -30,15 +50,21 @@ pub fn minor_fault(_: PerfEventContext) -> u32 {
 }
 
 #[perf_event]
-pub fn major_fault(_: PerfEventContext) -> u32 {
-    end(Kind::MajorFault)
+pub fn major_fault(context: PerfEventContext) -> u32 {
+    end(Kind::MajorFault);
+    if let Some(thread) = faulting() {
+        let address = Typed(context.as_ptr().cast()).load(arch::SAMPLE_ADDRESS);
+        wait::outcome::name_mapped_file(thread, address);
+    }
+    0
 }
 
 #[inline(always)]
-fn begin(address: u64) -> i32 {
+fn begin(address: u64, before: impl FnOnce(Thread)) -> i32 {
     if arch::is_user_address(address)
         && let Some(thread) = faulting()
     {
+        before(thread);
         thread.frames().fault_begin(&thread);
     }
     0

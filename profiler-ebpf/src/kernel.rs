@@ -1,16 +1,17 @@
 //! Reads the kernel's structures, at offsets that the daemon found in its BTF.
 
 use aya_ebpf::helpers::generated::{
-    bpf_get_current_task_btf, bpf_ktime_get_ns, bpf_probe_read_kernel, bpf_task_pt_regs,
+    bpf_get_current_task, bpf_get_current_task_btf, bpf_ktime_get_ns, bpf_task_pt_regs,
 };
-use ktau_common::config::CAST_STAND_IN;
 use ktau_common::task::{Control, Ids};
 
-use crate::arch::Registers;
-use crate::maps::config;
+use crate::arch::{self, Registers};
+use crate::config::{config, has_typed_tasks};
+use crate::memory::{Address, Typed};
 
 /// `PF_IO_WORKER | PF_KTHREAD`
 const KERNEL_WORKER_FLAGS: u32 = 0x10 | 0x20_0000;
+const PF_EXITING: u32 = 4;
 /// `struct upid` is a number and, after it, a pointer to the namespace.
 const UPID_BYTES: u32 = 16;
 const UPID_NAMESPACE: u32 = 8;
@@ -21,71 +22,6 @@ pub fn now_ns() -> u64 {
     unsafe { bpf_ktime_get_ns() }
 }
 
-/// A pointer whose type the verifier knows, so that its fields are plain loads.
-#[derive(Clone, Copy)]
-pub struct Typed(pub *const u8);
-
-impl Typed {
-    #[inline(always)]
-    pub fn field<T: Copy>(self, offset: u32) -> T {
-        // SAFETY: the verifier checks the access against the type, and a bad address reads as 0.
-        unsafe { self.0.add(offset as usize).cast::<T>().read_volatile() }
-    }
-
-    #[inline(always)]
-    pub fn follow(self, offset: u32) -> Self {
-        Self(self.field(offset))
-    }
-
-    #[inline(always)]
-    pub fn untyped(self) -> Address {
-        Address(self.0 as u64)
-    }
-}
-
-/// Any kernel address. A read gives 0 if it fails.
-#[derive(Clone, Copy)]
-pub struct Address(pub u64);
-
-impl Address {
-    #[inline(always)]
-    pub fn field<T: Copy + Default>(self, offset: u32) -> T {
-        let (address, word_type) = (self.0 + u64::from(offset), config!(word_type));
-        if size_of::<T>() <= size_of::<u64>() && word_type != 0 {
-            return cast(address, word_type).field(0);
-        }
-        let mut value = T::default();
-        copy(&raw mut value, address as *const T);
-        value
-    }
-
-    #[inline(always)]
-    pub fn follow(self, offset: u32) -> Self {
-        Self(self.field(offset))
-    }
-}
-
-/// The verifier reduces this to a move, so a read is one load where [`copy`] is three calls.
-#[inline(always)]
-fn cast(address: u64, btf_type: u64) -> Typed {
-    type Cast = extern "C" fn(u64, u64) -> *const u8;
-    // SAFETY: in eBPF a function's address is its number, and the daemon replaces this one.
-    let cast = unsafe { core::mem::transmute::<usize, Cast>(CAST_STAND_IN as usize) };
-    Typed(cast(address, btf_type))
-}
-
-/// Copies a value too large for the stack, or zeroes it if `from` cannot be read.
-#[inline(always)]
-pub fn copy<T>(to: *const T, from: *const T) {
-    // SAFETY: the verifier checks that `to` has room, and the helper that `from` is readable.
-    unsafe { bpf_probe_read_kernel(to.cast_mut().cast(), size_of::<T>() as u32, from.cast()) };
-}
-
-#[inline(always)]
-pub fn zero<T>(value: &T) {
-    copy(value, core::ptr::null());
-}
-
 /// A `struct task_struct`.
 #[derive(Clone, Copy)]
 pub struct KernelTask(pub Typed);
@@ -93,8 +29,14 @@ pub struct KernelTask(pub Typed);
 impl KernelTask {
     #[inline(always)]
     pub fn current() -> Self {
-        // SAFETY: the helper takes nothing and cannot fail.
-        Self(Typed(unsafe { bpf_get_current_task_btf() }.cast()))
+        // SAFETY: the helpers take nothing and cannot fail.
+        Self(Typed(unsafe {
+            if has_typed_tasks() {
+                bpf_get_current_task_btf().cast()
+            } else {
+                bpf_get_current_task() as _
+            }
+        }))
     }
 
     #[inline(always)]
@@ -116,6 +58,58 @@ impl KernelTask {
     #[inline(always)]
     pub fn state(self) -> u32 {
         self.0.field(config!(offsets.task_state))
+    }
+
+    /// The CPU that it runs on or is queued for.
+    #[inline(always)]
+    pub fn cpu(self) -> u32 {
+        self.0.field(config!(offsets.task_cpu))
+    }
+
+    /// The task that holds that CPU.
+    #[inline(always)]
+    pub fn running_on_its_cpu(self) -> Option<Self> {
+        self.run_queue().map(|queue| Self(queue.follow(config!(offsets.rq_curr))))
+    }
+
+    /// The scheduler's last reading of its clock on that CPU, or 0.
+    #[inline(always)]
+    pub fn scheduler_clock_ns(self) -> u64 {
+        self.run_queue().map_or(0, |queue| queue.field(config!(offsets.rq_clock)))
+    }
+
+    /// Only a kernel with group scheduling has a way from a task to its `struct rq`.
+    #[inline(always)]
+    pub fn run_queue(self) -> Option<Typed> {
+        (config!(offsets.cfs_rq_rq) != 0)
+            .then(|| self.0.follow(config!(offsets.task_cfs_rq)).follow(config!(offsets.cfs_rq_rq)))
+    }
+
+    /// Its time on the CPU, up to its last switch or timer tick.
+    #[inline(always)]
+    pub fn runtime_ns(self) -> u64 {
+        self.0.field(config!(offsets.task_runtime))
+    }
+
+    #[inline(always)]
+    pub fn maxrss(self) -> u64 {
+        self.0.untyped().follow(config!(offsets.task_signal)).field(config!(offsets.signal_maxrss))
+    }
+
+    /// In the version 2 hierarchy. 0 on a kernel without cgroups.
+    #[inline(always)]
+    pub fn cgroup_id(self) -> u64 {
+        if config!(offsets.task_cgroups) == 0 {
+            return 0;
+        }
+        let set = self.0.follow(config!(offsets.task_cgroups));
+        let cgroup = set.follow(config!(offsets.css_set_cgroup));
+        cgroup.follow(config!(offsets.cgroup_node)).field(config!(offsets.kernfs_node_id))
+    }
+
+    #[inline(always)]
+    pub fn in_compat_syscall(self) -> bool {
+        self.0.field::<u32>(config!(offsets.task_status)) & arch::COMPAT_STATUS != 0
     }
 
     #[inline(always)]
@@ -140,7 +134,16 @@ impl KernelTask {
     }
 
     #[inline(always)]
+    pub fn is_exiting(self) -> bool {
+        self.0.field::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0
+    }
+
+    #[inline(always)]
     pub fn registers(self) -> Registers {
+        if !has_typed_tasks() {
+            let stack: u64 = self.0.field(config!(offsets.task_stack));
+            return Registers(Typed((stack + u64::from(config!(offsets.stack_registers))) as _));
+        }
         // SAFETY: the verifier checks that this is a task.
         Registers(Typed(unsafe { bpf_task_pt_regs(self.0.0.cast_mut().cast()) } as *const u8))
     }

@@ -4,14 +4,15 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use ktau_common::key::Class;
 
-use crate::kernel::{Address, KernelTask, Typed};
-use crate::maps::config;
+use crate::config::config;
+use crate::kernel::KernelTask;
+use crate::memory::{Address, Typed};
 use crate::thread::Thread;
 
-const S_IFMT: u16 = 0o170_000;
-const S_IFSOCK: u16 = 0o140_000;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
+pub const S_IFMT: u16 = 0o170_000;
+pub const S_IFSOCK: u16 = 0o140_000;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
 const SOCK_STREAM: u16 = 1;
 const ETH_P_IP: u16 = 0x0800;
 const ETH_P_IPV6: u16 = 0x86dd;

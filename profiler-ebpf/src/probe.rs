@@ -1,20 +1,23 @@
-//! Uprobes. The daemon pairs the hits, and charges to them the stays that it gets in between.
+//! Uprobes. The daemon pairs the hits, and charges to them the kernel spans that it gets in
+//! between.
 //!
 //! An exception or a `longjmp` leaves a function without passing a probe. So that the time after
 //! that is not the function's, the innermost calls are remembered with their return addresses, and
 //! checked against the stack at each system call and timer interrupt.
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::generated::{bpf_get_attach_cookie, bpf_probe_read_user};
+use aya_ebpf::helpers::generated::bpf_get_attach_cookie;
 use aya_ebpf::macros::uprobe;
 use aya_ebpf::programs::ProbeContext;
-use ktau_common::message::{Streamed, cookie};
-use ktau_common::task::{ProbedCall, option};
+use ktau_common::arch::IS_AARCH64;
+use ktau_common::message::{CookieFlags, StreamEvent};
+use ktau_common::task::{ProbedCall, TaskOptions};
 
 use crate::arch::Registers;
+use crate::config::config;
 use crate::counters;
-use crate::kernel::{self, KernelTask, Typed};
-use crate::maps::config;
+use crate::kernel::{self, KernelTask};
+use crate::memory::Typed;
 use crate::thread::Thread;
 
 /// A stack pointer further above a call than this is taken to be on another stack.
@@ -22,7 +25,7 @@ const SAME_STACK_BYTES: u64 = 64 << 10;
 
 #[uprobe]
 pub fn probe_hit(context: ProbeContext) -> u32 {
-    let Some(thread) = Thread::current().filter(|thread| thread.has(option::STREAM)) else {
+    let Some(thread) = Thread::current().filter(|thread| thread.has(TaskOptions::STREAM)) else {
         return 0;
     };
     let registers = Registers(Typed(context.as_ptr().cast()));
@@ -30,18 +33,23 @@ pub fn probe_hit(context: ProbeContext) -> u32 {
     // SAFETY: the argument is this program's context.
     let cookie = unsafe { bpf_get_attach_cookie(context.as_ptr()) };
     thread.0.in_probe.set(1);
-    if cookie & (cookie::ENTERS | cookie::LEAVES) != 0 {
+    let role = CookieFlags::from_bits_truncate(cookie);
+    if !role.is_empty() {
         forget_calls(thread, stack_pointer);
     }
-    if cookie & (cookie::ENTERS | cookie::LEAVES) == cookie::ENTERS {
+    if role - CookieFlags::HAS_FRAME_RECORD == CookieFlags::ENTERS {
         let calls = &thread.0.probed_calls;
         for index in (1..calls.len()).rev() {
             calls[index].set(calls[index - 1].get());
         }
-        calls[0].set(ProbedCall { stack_pointer, return_address: user_word(stack_pointer) });
+        let (return_address, point) = (registers.return_address(), cookie as u32);
+        let has_record = IS_AARCH64 && role.contains(CookieFlags::HAS_FRAME_RECORD);
+        let outer_frame = if has_record { registers.frame_pointer() as u32 } else { 0 };
+        calls[0].set(ProbedCall { stack_pointer, return_address, point, outer_frame });
     }
     counters::collect(thread);
-    thread.stream(Streamed::PROBE, kernel::now_ns(), [cookie, stack_pointer, registers.flags()]);
+    let cpu_flags = registers.flags();
+    thread.stream(kernel::now_ns(), StreamEvent::ProbeHit { cookie, stack_pointer, cpu_flags });
     thread.0.in_probe.set(0);
     0
 }
@@ -57,22 +65,22 @@ pub fn check_calls(thread: Thread) {
 #[inline(never)]
 fn check_each_call(thread: Thread) {
     thread.0.in_probe.set(1);
-    let stack_pointer = KernelTask::current().registers().stack_pointer();
+    let registers = KernelTask::current().registers();
+    let stack_pointer = registers.stack_pointer();
     let mut outermost_left = 0;
     for call in &thread.0.probed_calls {
         let call = call.get();
         if call.stack_pointer == 0 {
             break;
         }
-        let found = user_word(call.stack_pointer);
         let is_popped = stack_pointer.wrapping_sub(call.stack_pointer + 1) < SAME_STACK_BYTES;
-        if is_popped || found != call.return_address && found != 0 && call.return_address != 0 {
+        if is_popped || registers.has_lost(call) {
             outermost_left = call.stack_pointer;
         }
     }
     if outermost_left != 0 {
         forget_calls(thread, outermost_left);
-        thread.stream(Streamed::LEFT, kernel::now_ns(), [outermost_left, 0, 0]);
+        thread.stream(kernel::now_ns(), StreamEvent::Unwound { stack_pointer: outermost_left });
     }
     thread.0.in_probe.set(0);
 }
@@ -95,17 +103,8 @@ fn forget_calls(thread: Thread, stack_pointer: u64) {
 /// True while the kernel steps over a probed instruction, in a page that the program does not know.
 #[inline(always)]
 pub fn is_stepping(thread: Thread) -> bool {
-    thread.has(option::STREAM) && config!(offsets.uprobe_task_active) != 0 && {
+    thread.has(TaskOptions::STREAM) && config!(offsets.uprobe_task_active) != 0 && {
         let state = KernelTask::current().0.follow(config!(offsets.task_utask));
         !state.follow(config!(offsets.uprobe_task_active)).0.is_null()
     }
-}
-
-/// 0 if it cannot be read without a fault.
-#[inline(always)]
-fn user_word(address: u64) -> u64 {
-    let mut word = 0_u64;
-    // SAFETY: the destination is a local of that size, and the helper checks the source.
-    unsafe { bpf_probe_read_user((&raw mut word).cast(), 8, address as *const _) };
-    word
 }

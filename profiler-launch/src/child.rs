@@ -2,14 +2,18 @@
 
 use std::ffi::OsString;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use ktau_common::protocol::DOOR_VARIABLE;
-use ktau_core::door::{self, Directions};
+use ktau_common::protocol::DISCOVERY_VARIABLE;
+use ktau_core::os::discovery::{self, Directions};
 use ktau_core::text;
-use rustix::process::{Pid, WaitOptions, WaitStatus};
+use rustix::process::{self, Pid, PidfdFlags, WaitOptions, WaitStatus};
+
+use crate::inheritance::{self, Inheritance};
+use crate::signals::Signal;
 
 pub const NO_DAEMON: u64 = u64::MAX;
 
@@ -28,7 +32,8 @@ impl Child {
     /// Unless the daemon has only one thread, `work` must be async-signal-safe.
     pub unsafe fn fork(work: impl FnOnce(u64) -> io::Result<()>) -> Result<Self> {
         let ((mut released, release), (failure, mut failed)) = (io::pipe()?, io::pipe()?);
-        // SAFETY: the child only reads, writes and exits, besides the work that the caller vouches for.
+        // SAFETY: the child only reads, writes and exits, besides the work that the caller vouches
+        // for.
         match unsafe { libc::fork() } {
             ..0 => Err(io::Error::last_os_error()).context("cannot start a process"),
             0 => {
@@ -47,28 +52,34 @@ impl Child {
         }
     }
 
-    /// Forks for `command`. Call it first of all: the command then inherits the collector's own
-    /// signal dispositions, limits and priority, and none of its descriptors.
+    /// Forks for `command`. Call it first of all: the command then inherits all that the collector
+    /// was started with, and nothing that it has changed or opened.
     ///
-    /// The word that releases it is the daemon's door, or [`NO_DAEMON`]. `prepare` runs in the
-    /// child, and is told whether there is a daemon.
+    /// The word that releases it is the daemon's discovery socket, or [`NO_DAEMON`]. `prepare` runs
+    /// in the child, and is told whether there is a daemon.
     pub fn for_command(
         command: &[OsString],
         prepare: impl FnOnce(&mut Command, bool) -> io::Result<()>,
     ) -> Result<Self> {
         let (program, arguments) = command.split_first().context("no command was given")?;
         let status = std::fs::read("/proc/self/status").unwrap_or_default();
-        let seccomp_filters = door::seccomp_filters(&status).unwrap_or(0);
+        let seccomp_filters = discovery::seccomp_filters(&status).unwrap_or(0);
+        let inheritance = Inheritance::take();
         let run = |word: u64| {
-            let (mut command, door) = (Command::new(program), u32::try_from(word).ok());
-            if let Some(door) = door {
-                command.env(DOOR_VARIABLE, Directions { door, seccomp_filters }.to_string());
+            let (mut command, discovery) = (Command::new(program), u32::try_from(word).ok());
+            if let Some(discovery) = discovery {
+                command
+                    .env(DISCOVERY_VARIABLE, Directions { discovery, seccomp_filters }.to_string());
             }
-            prepare(command.args(arguments), door.is_some())?;
+            prepare(command.args(arguments), discovery.is_some())?;
+            // SAFETY: it makes only system calls, and runs in this very process.
+            unsafe { command.pre_exec(move || inheritance.restore()) };
             Err(command.exec())
         };
         // SAFETY: the collector has only one thread so far.
-        unsafe { Self::fork(run) }
+        let child = unsafe { Self::fork(run) }?;
+        inheritance::give_up_stdin_and_stdout();
+        Ok(child)
     }
 
     /// Lets the child go on, and waits until it has executed its command or ended.
@@ -83,11 +94,26 @@ impl Child {
         }
     }
 
+    /// Readable once it has ended.
+    pub fn pidfd(&self) -> io::Result<OwnedFd> {
+        let pid = Pid::from_raw(self.pid as i32).ok_or(io::ErrorKind::NotFound)?;
+        Ok(process::pidfd_open(pid, PidfdFlags::empty())?)
+    }
+
+    /// Sends it a signal of the collector's, unless it has had that from the terminal too.
+    pub fn pass_on(&self, signal: Signal) {
+        let Some(pid) = Pid::from_raw(self.pid as i32) else { return };
+        let got_it_too =
+            signal.from_keyboard && process::getpgid(Some(pid)) == Ok(process::getpgrp());
+        if !got_it_too && let Some(signal) = process::Signal::from_named_raw(signal.number) {
+            let _ = process::kill_process(pid, signal);
+        }
+    }
+
     /// Waits for the child's end, and gives its status as a shell would.
     pub fn wait(&self) -> io::Result<u8> {
         let pid = Pid::from_raw(self.pid as i32);
-        let status =
-            rustix::io::retry_on_intr(|| rustix::process::waitpid(pid, WaitOptions::empty()))?;
+        let status = rustix::io::retry_on_intr(|| process::waitpid(pid, WaitOptions::empty()))?;
         let code = |(_, status): (Pid, WaitStatus)| {
             status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
         };

@@ -5,13 +5,17 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use ktau_core::clock::kernel_ns;
-use ktau_core::output::{self, Existing};
-use ktau_core::profile::Profile;
-use ktau_core::tau::TauOptions;
-use ktau_core::{job, text, trace};
+use ktau_core::format::output::{self, Existing};
+use ktau_core::format::tau::TauOptions;
+use ktau_core::format::trace;
+use ktau_core::model::profile::Profile;
+use ktau_core::os::clock::kernel_ns;
+use ktau_core::os::job;
+use ktau_core::text;
 
-use crate::options::{RunOptions, variable};
+use crate::options::RunOptions;
+use crate::tools::Tools;
+use crate::trace_file::TraceFile;
 
 const DEFAULT_DIRECTORY: &str = "ktau-out";
 /// With more threads than this, a periodic snapshot is the record alone, which `ktau` reads.
@@ -25,7 +29,9 @@ pub struct Destination {
     existing: Existing,
     /// Tells this collector's files from those of the run's others.
     collector: String,
+    pub host: String,
     tau: TauOptions,
+    pub tools: Tools,
 }
 
 impl Destination {
@@ -33,19 +39,29 @@ impl Destination {
         let inherited = std::env::var_os("PROFILEDIR").filter(|name| !name.is_empty());
         let named = options.output.clone().or(inherited.map(PathBuf::from));
         let existing = match &named {
-            _ if options.overwrite => Existing::Overwrite,
+            _ if options.profile.overwrite => Existing::Overwrite,
             Some(_) => Existing::Refuse,
             None => Existing::MoveAside,
         };
         let (pid, now_ns) = (std::process::id(), kernel_ns(libc::CLOCK_REALTIME));
         let host = text::from_bytes(rustix::system::uname().nodename().to_bytes());
-        let depth = variable("TAU_CALLPATH_DEPTH").and_then(|depth| depth.trim().parse().ok());
         Self {
             directory: named.unwrap_or(DEFAULT_DIRECTORY.into()),
-            run_id: job::id(variable).or_else(launcher_id).unwrap_or(job::own_id(now_ns, pid)),
+            run_id: job::id_of_this_process().unwrap_or(job::own_id(now_ns, pid)),
             existing,
             collector: format!("{host}-{pid}-{now_ns}"),
-            tau: TauOptions { layout: options.layout, callpath_depth: depth },
+            host,
+            tau: options.profile.tau(),
+            tools: options.tools,
+        }
+    }
+
+    /// Makes this run the one whose history the directory holds, if any.
+    pub fn continue_history(&mut self) {
+        if self.existing != Existing::Overwrite
+            && let Some(run_id) = ktau_history::run_to_continue(&self.directory)
+        {
+            self.run_id = run_id;
         }
     }
 
@@ -74,19 +90,29 @@ impl Destination {
     pub fn write(&self, profile: &Profile, is_periodic: bool) -> Result<(), output::Error> {
         output::write_record(&self.directory, &self.collector, profile)?;
         if !is_periodic || profile.threads.len() <= PERIODIC_TAU_THREADS {
-            output::write_tau(&self.directory, profile, &self.tau)?;
+            self.write_tau(profile)?;
         }
         Ok(())
     }
 
-    /// A file that is ready for the first block.
-    pub fn create_trace(&self) -> Result<File> {
+    pub(crate) fn write_tau(&self, profile: &Profile) -> Result<(), output::Error> {
+        output::write_tau(&self.directory, profile, &self.tau)
+    }
+
+    pub fn create_trace(&self) -> Result<TraceFile> {
         let path = self.trace_path();
-        File::create_new(&path)
-            .and_then(|mut file| trace::write_header(&mut file).map(|()| file))
-            .with_context(|| {
-                format!("cannot create {}; choose a writable place with -o", path.display())
-            })
+        TraceFile::create(&path).with_context(|| {
+            format!("cannot create {}; choose a writable place with -o", path.display())
+        })
+    }
+
+    /// Whether the trace is in the directory that the profile is written to.
+    pub(crate) fn holds(&self, trace: &TraceFile) -> bool {
+        // A later run moves the files of this one aside, and this one writes there from then on.
+        let is_moved_aside = || {
+            output::run_id(&self.directory).is_ok_and(|id| id.is_some_and(|id| id != self.run_id))
+        };
+        !trace.is_deleted() && (self.trace_path().exists() || is_moved_aside())
     }
 
     fn no_daemon_path(&self) -> PathBuf {
@@ -97,24 +123,6 @@ impl Destination {
         let name = format!("{}{}", self.collector, trace::SUFFIX);
         output::own_path(&self.directory, &self.run_id, &name)
     }
-}
-
-/// The warning for a trace whose file has failed.
-pub fn trace_failure(error: &io::Error) -> String {
-    format!(
-        "the trace is cut short, since it could not be written: {error}. Choose a place with room \
-         with -o"
-    )
-}
-
-/// MPICH's launcher gives its ranks no id, but those of one host are children of one process.
-fn launcher_id() -> Option<String> {
-    variable("PMI_FD").or_else(|| variable("PMI_PORT"))?;
-    let parent = std::os::unix::process::parent_id();
-    let stat = fs::read_to_string(format!("/proc/{parent}/stat")).ok()?;
-    let start_time = stat.rsplit_once(") ")?.1.split(' ').nth(19)?;
-    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(format!("pmi-{}-{parent}-{start_time}", boot.trim()))
 }
 
 #[cfg(test)]
@@ -129,7 +137,9 @@ mod tests {
             run_id: "job".to_owned(),
             existing: Existing::Refuse,
             collector: collector.replace('7', &std::process::id().to_string()),
+            host: String::new(),
             tau: TauOptions::default(),
+            tools: Tools::default(),
         });
         for destination in [&here, &there] {
             destination.prepare().unwrap();

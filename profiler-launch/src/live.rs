@@ -11,28 +11,28 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use ktau_core::clock::kernel_ns;
-use ktau_core::profile::Profile;
+use ktau_core::model::profile::Profile;
+use ktau_core::os::clock::kernel_ns;
 
 use crate::service::{Reply, peer};
 
 const PREFIX: &str = "ktau/1/top/";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// However often viewers ask, they take at most one part in this many of the collector's time.
 const REST_PER_WORK: u32 = 4;
 
 /// A collector's side.
 #[derive(Clone)]
-pub struct Window(SyncSender<Profile>);
+pub struct LiveSocket(SyncSender<Profile>);
 
-impl Window {
-    /// Serves root and `owner`. For each viewer it calls `ask`, and waits for [`Window::show`].
+impl LiveSocket {
+    /// Serves root and `owner`. For each viewer it calls `ask`, and waits for [`LiveSocket::show`].
     pub fn open(owner: u32, ask: impl Fn() + Send + 'static) -> io::Result<Self> {
         let (pid, now_ns) = (std::process::id(), kernel_ns(libc::CLOCK_REALTIME));
         let name = format!("{PREFIX}{pid}/{owner}/{now_ns:x}");
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
         let (sender, profiles) = mpsc::sync_channel(1);
-        std::thread::Builder::new().name("ktau-window".to_owned()).spawn(move || {
+        std::thread::Builder::new().name("ktau-live".to_owned()).spawn(move || {
             let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 0);
             loop {
                 let rest = listener
@@ -57,7 +57,7 @@ fn answer(
     ask: impl Fn(),
     profiles: &Receiver<Profile>,
 ) -> Result<Duration> {
-    viewer.set_write_timeout(Some(PATIENCE))?;
+    viewer.set_write_timeout(Some(TIMEOUT))?;
     if ![0, owner].contains(&peer(viewer)?.uid) {
         Reply::Refused("only root and the user who began a run may watch it".into())
             .write(viewer)?;
@@ -66,8 +66,8 @@ fn answer(
     profiles.try_iter().for_each(drop);
     let asked = Instant::now();
     ask();
-    let profile = profiles.recv_timeout(PATIENCE)?;
-    let rest = (asked.elapsed() * REST_PER_WORK).min(PATIENCE / 2);
+    let profile = profiles.recv_timeout(TIMEOUT)?;
+    let rest = (asked.elapsed() * REST_PER_WORK).min(TIMEOUT / 2);
     let _ = Reply::Record(Box::new(profile)).write(viewer);
     Ok(rest)
 }
@@ -99,7 +99,7 @@ impl Collector {
         let address = SocketAddr::from_abstract_name(&self.name)?;
         let stream = UnixStream::connect_addr(&address).context("the run has ended")?;
         ensure!([0, self.owner].contains(&peer(&stream)?.uid), "its socket is another user's");
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         match Reply::read(&stream).context("the run has ended, or does not answer")? {
             Reply::Record(profile) => Ok(*profile),
             Reply::Refused(reason) => bail!(reason),

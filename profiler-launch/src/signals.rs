@@ -3,8 +3,6 @@
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
-use rustix::process::{self, Pid};
-
 const HANDLED: [libc::c_int; 5] =
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1];
 
@@ -15,24 +13,19 @@ pub struct Signal {
     pub from_keyboard: bool,
 }
 
-impl Signal {
-    /// Sends it to a launched command, unless that has had it from the terminal too.
-    pub fn pass_on(self, pid: Pid) {
-        let got_it_too =
-            self.from_keyboard && process::getpgid(Some(pid)) == Ok(process::getpgrp());
-        if !got_it_too && let Some(signal) = process::Signal::from_named_raw(self.number) {
-            let _ = process::kill_process(pid, signal);
-        }
-    }
+/// Makes a write past `ulimit -f` an error, and not the end of the process.
+pub fn survive_file_size_limit() {
+    // SAFETY: no handler is involved.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
 /// Blocks the signals. Call it before any thread is started, so that all inherit the mask.
 pub fn block() -> io::Result<OwnedFd> {
+    survive_file_size_limit();
     // SAFETY: the set is a local, and the new descriptor has no other owner.
     unsafe {
-        // Children must stay waitable, and a file size limit must be an error and not an end.
+        // Children must stay waitable.
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         let mut set = std::mem::zeroed();
         libc::sigemptyset(&raw mut set);
         for signal in HANDLED {
@@ -43,6 +36,16 @@ pub fn block() -> io::Result<OwnedFd> {
             ..0 => Err(io::Error::last_os_error()),
             descriptor => Ok(OwnedFd::from_raw_fd(descriptor)),
         }
+    }
+}
+
+/// For a thread that is started before [`block`].
+pub(crate) fn keep_away_from_this_thread() {
+    // SAFETY: the set is a local.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigfillset(&raw mut set);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
     }
 }
 

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ._library import GROUPS, NOT_MEASURED, Work, library
+from ._library import native
+
+GROUPS = ("SYSCALL", "IRQ", "BH", "SCHED", "EXCEPT", "SIGNAL", "SOCKET", "TCP", "ICMP", "KERNEL")
+NOT_MEASURED = 2**64 - 1
 
 Result = TypeVar("Result")
 
@@ -27,22 +30,11 @@ class Cost:
 
 def measure(work: Callable[[], Result]) -> tuple[Result, Cost]:
     """Runs `work`, and tells what it cost this thread."""
-    results: list[Result] = []
-    errors: list[BaseException] = []
-
-    # An exception cannot pass through C.
-    def run(_: object) -> None:
-        try:
-            results.append(work())
-        except BaseException as error:
-            errors.append(error)
-
-    cost = library.ktau_measure(Work(run), None)
-    if errors:
-        raise errors.pop()
+    result, cost = native.measure(work)
+    wall_ns, user_ns, *figures = memoryview(cost).cast("Q")
+    amounts = (Amount(*figures[first : first + 3]) for first in range(0, len(figures), 3))
     groups = {
-        name: None if figures[0] == NOT_MEASURED else Amount(*figures)
-        for name, figures in zip(GROUPS, cost.groups, strict=True)
+        name: None if amount.calls == NOT_MEASURED else amount
+        for name, amount in zip(GROUPS, amounts, strict=True)
     }
-    user_ns = None if cost.user_ns == NOT_MEASURED else cost.user_ns
-    return results[0], Cost(cost.wall_ns, user_ns, groups)
+    return result, Cost(wall_ns, None if user_ns == NOT_MEASURED else user_ns, groups)

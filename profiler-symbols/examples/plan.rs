@@ -8,7 +8,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [file, pattern] = &arguments[..] else { return Err("usage: plan FILE PATTERN".into()) };
     let binary = Binary::load(ElfFile::open(file)?)?;
     for function in binary.find(&pattern.parse()?).map_err(|error| error.to_string())? {
-        let name = printable(&function.name);
+        let name = printable(&function.row_name());
         match binary.plan(&function) {
             Err(refusal) => println!("cannot probe {name}: {refusal}"),
             Ok(plan) => {

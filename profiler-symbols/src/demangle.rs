@@ -1,5 +1,6 @@
 //! Turns a symbol into the name that its author wrote.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use cpp_demangle::DemangleOptions;
@@ -9,14 +10,16 @@ const LONGEST_NAME: usize = 16 << 10;
 
 /// What compilers append to a copy that stands for the whole function. A `.part` does not: the
 /// function itself calls it, so sharing the name would count calls twice.
-const WHOLE_COPIES: [&str; 7] =
-    ["constprop", "isra", "lto_priv", "llvm", "localalias", "__uniq", "specialized"];
+const CLONES: [&str; 4] = ["constprop", "isra", "localalias", "specialized"];
+/// What link-time optimisers append to a static function, to make its name unique.
+const RENAMINGS: [&str; 3] = ["lto_priv", "llvm", "__uniq"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Demangled {
     pub bare: String,
     /// With the parameter list, for C++.
     pub signature: Option<String>,
+    pub is_rust: bool,
 }
 
 /// The symbol of the function that this symbol is a rarely run piece of.
@@ -25,20 +28,47 @@ pub(crate) fn owner_of_cold_part(symbol: &str) -> Option<&str> {
     rest.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit()).then_some(owner)
 }
 
+/// The symbol without its version and whatever the compiler has appended.
+pub(crate) fn stem(symbol: &str) -> &str {
+    symbol.split(['.', '@']).next().unwrap_or(symbol)
+}
+
+pub(crate) fn is_clone(symbol: &str) -> bool {
+    symbol.split('.').skip(1).any(|suffix| CLONES.contains(&suffix))
+}
+
+pub(crate) fn is_renamed_static(symbol: &str) -> bool {
+    symbol.split('.').skip(1).any(|suffix| RENAMINGS.contains(&suffix))
+}
+
+/// The NAME of `NAME.part.N`.
+pub(crate) fn without_part_suffix(name: &str) -> Option<&str> {
+    name.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(".part.")
+}
+
 pub(crate) fn demangle(symbol: &str) -> Demangled {
     let symbol = symbol.split_once('@').map_or(symbol, |(unversioned, _)| unversioned);
-    let symbol = without_copy_suffixes(symbol);
-    if let Some(bare) = rust(symbol) {
-        return Demangled { bare, signature: None };
+    let mut symbol = Cow::from(without_copy_suffixes(symbol));
+    if let Some(whole) = without_part_suffix(&symbol) {
+        symbol = [without_copy_suffixes(whole), &symbol[whole.len()..]].concat().into();
     }
-    cpp(symbol).unwrap_or_else(|| Demangled { bare: symbol.to_owned(), signature: None })
+    if let Some(bare) = rust(&symbol) {
+        return Demangled { bare, signature: None, is_rust: true };
+    }
+    cpp(&symbol).unwrap_or_else(|| Demangled {
+        bare: symbol.into(),
+        signature: None,
+        is_rust: false,
+    })
 }
 
 fn without_copy_suffixes(mut symbol: &str) -> &str {
     loop {
         let unnumbered = symbol.trim_end_matches(|c: char| c.is_ascii_digit());
         match unnumbered.strip_suffix('.').unwrap_or(symbol).rsplit_once('.') {
-            Some((rest, suffix)) if WHOLE_COPIES.contains(&suffix) => symbol = rest,
+            Some((rest, suffix)) if CLONES.contains(&suffix) || RENAMINGS.contains(&suffix) => {
+                symbol = rest
+            }
             _ => return symbol,
         }
     }
@@ -70,7 +100,7 @@ fn cpp(symbol: &str) -> Option<Demangled> {
         };
         let bare = spell(DemangleOptions::new().no_params())?;
         let signature = spell(DemangleOptions::new()).filter(|signature| *signature != bare);
-        Some(Demangled { bare, signature })
+        Some(Demangled { bare, signature, is_rust: false })
     });
     attempt.ok().flatten()
 }
@@ -103,6 +133,7 @@ mod tests {
             ("read@@GLIBC_2.2.5", "read"),
             ("parse.constprop.0.isra.0", "parse"),
             ("parse.part.0", "parse.part.0"),
+            ("parse.isra.0.part.1.constprop.0", "parse.part.1"),
             ("sha256", "sha256"),
             ("_ZN2db4openEi.isra.0", "db::open"),
             ("_ZN2db4openEi.part.0", "db::open.part.0"),

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::{LittleEndian as LE, Pod};
 
-use crate::{Error, Mapping, Result, Root, x86_64};
+use crate::arch::MACHINE;
+use crate::{Error, Mapping, Result, Root};
 
 /// A sparse file can be as long as it likes, so its length alone is no bound.
 const LARGEST_READ: u64 = 512 << 20;
@@ -42,6 +43,7 @@ pub(crate) struct Segment {
 pub(crate) struct Section {
     name: u32,
     pub kind: u32,
+    pub executable: bool,
     pub address: u64,
     pub offset: u64,
     pub size: u64,
@@ -55,6 +57,10 @@ pub(crate) struct Sections {
 }
 
 impl Sections {
+    pub fn of_kind(&self, kind: u32) -> Option<&Section> {
+        self.all.iter().find(|section| section.kind == kind)
+    }
+
     pub fn named(&self, name: &str) -> Option<&Section> {
         self.all.iter().find(|section| {
             string_at(&self.names, section.name.into(), name.len()) == Some(name.as_bytes())
@@ -94,7 +100,8 @@ impl ElfFile {
         Self::new(file, path.into(), root.clone())
     }
 
-    pub(crate) fn new(file: File, path: PathBuf, root: Root) -> Result<Self> {
+    /// Takes a file that is open already, and that a process knows as `path` under `root`.
+    pub fn new(file: File, path: PathBuf, root: Root) -> Result<Self> {
         let status = file.metadata().map_err(|cause| Error::Io { path: path.clone(), cause })?;
         let mut bytes = [0; size_of::<FileHeader64<LE>>()];
         let complete = file.read_exact_at(&mut bytes, 0).is_ok();
@@ -103,7 +110,7 @@ impl ElfFile {
             _ => return Err(Error::NotElf { path }),
         };
         if (header.e_ident.class, header.e_ident.data, header.e_machine.get(LE))
-            != (elf::ELFCLASS64, elf::ELFDATA2LSB, x86_64::MACHINE)
+            != (elf::ELFCLASS64, elf::ELFDATA2LSB, MACHINE.number)
         {
             return Err(Error::ForeignMachine { path });
         }
@@ -149,10 +156,10 @@ impl ElfFile {
     /// Where a virtual address of the file, in `.bss` too, lies in a process that has these
     /// mappings of it. `None` until the loader has mapped that part.
     pub fn process_address(&self, address: u64, mappings: &[Mapping]) -> Option<u64> {
-        let home = self.loaded().find(|s| address.wrapping_sub(s.address) < s.memory_size)?;
+        let holder = self.loaded().find(|s| address.wrapping_sub(s.address) < s.memory_size)?;
         // Neighbouring segments share file pages, and a program may map its own file as data, so
         // one mapping does not fix the load bias. All segments must agree on it.
-        let code = self.loaded().find(|segment| segment.executable).unwrap_or(home);
+        let code = self.loaded().find(|segment| segment.executable).unwrap_or(holder);
         let is_placed = |segment: &Segment, bias: u64| {
             let address = segment.address.wrapping_add(bias);
             segment.file_size == 0
@@ -167,7 +174,7 @@ impl ElfFile {
             .map(|bias| address.wrapping_add(bias))
     }
 
-    fn loaded(&self) -> impl Iterator<Item = &Segment> {
+    pub(crate) fn loaded(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
     }
 
@@ -232,6 +239,7 @@ impl ElfFile {
             .map(|entry| Section {
                 name: entry.sh_name.get(LE),
                 kind: entry.sh_type.get(LE),
+                executable: entry.sh_flags.get(LE) & u64::from(elf::SHF_EXECINSTR) != 0,
                 address: entry.sh_addr.get(LE),
                 offset: entry.sh_offset.get(LE),
                 size: entry.sh_size.get(LE),

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use ktau_core::text::printable;
+use ktau_core::near::did_you_mean;
 
 /// The result of this crate's fallible calls.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -17,7 +17,7 @@ pub enum Error {
     Io { path: PathBuf, cause: io::Error },
     #[error("{path:?} is not an ELF program or library")]
     NotElf { path: PathBuf },
-    #[error("{path:?} is not 64-bit x86 code, the only kind that can be probed")]
+    #[error("{path:?} is not {} code, the only kind that can be probed", crate::arch::MACHINE.name)]
     ForeignMachine { path: PathBuf },
     #[error("{path:?} is damaged: {problem}; rebuild or reinstall it")]
     Malformed { path: PathBuf, problem: &'static str },
@@ -43,10 +43,7 @@ pub enum Error {
 }
 
 fn suggest(names: &[String]) -> String {
-    match names {
-        [] => String::new(),
-        _ => format!("; did you mean {}?", printable(&names.join(", "))),
-    }
+    did_you_mean(names).map(|question| format!("; {question}")).unwrap_or_default()
 }
 
 fn suggest_or_list(names: &[String]) -> String {
@@ -71,14 +68,16 @@ fn strip_hint(stripped: bool) -> &'static str {
 pub enum Refusal {
     #[error(
         "it is in a Go program, whose stacks move and change threads, so calls cannot be paired; \
-         profile it without --probe for thread totals"
+         profile it without probes"
     )]
     Go,
     #[error(
-        "it is an indirect function (ifunc), which only picks an implementation at load time; \
-         probe the implementations, which --list shows once the debug file is installed"
+        "it is an indirect function (ifunc), and ktau cannot tell which implementations it picks \
+         from; probe those by their own names"
     )]
     IndirectFunction,
+    #[error("it only calls another copy of the same function, where the call is counted")]
+    Forwarder,
     #[error("neither its symbol nor the unwind tables say where it ends; give it a .size")]
     UnknownSize,
     #[error("its code is not in an executable part of the file; rebuild or reinstall the file")]

@@ -11,9 +11,13 @@ use std::{env, fs};
 use object::LittleEndian as LE;
 use object::elf::{self, Dyn64};
 
+use crate::arch::MACHINE;
 use crate::elf::{entries, string_at};
-use crate::{ElfFile, Error, Result, Root, x86_64};
+use crate::{ElfFile, Error, Result, Root};
 
+/// Where dynamic loaders look last.
+const LIBRARY_DIRECTORIES: [&str; 5] =
+    ["/lib64", "/usr/lib64", "/lib", "/usr/local/lib", "/usr/lib"];
 const LONGEST_PATH: usize = 4096;
 const MOST_LIBRARIES: usize = 512;
 const MOST_DIRECTORIES: usize = 256;
@@ -158,7 +162,13 @@ fn libraries(program: &ElfFile, loader: &ElfFile) -> Vec<ElfFile> {
                 (rpath.iter().chain(&from_environment).chain(&needs.runpath))
                     .map(|directory| directory.join(name))
                     .chain(cached_paths(&cache, name))
-                    .chain(x86_64::LIBRARY_DIRECTORIES.iter().map(|d| Path::new(d).join(name)))
+                    .chain(
+                        MACHINE
+                            .library_directories
+                            .iter()
+                            .chain(&LIBRARY_DIRECTORIES)
+                            .map(|d| Path::new(d).join(name)),
+                    )
                     .find_map(|path| open_resolved(&path).ok())
             };
             let Some(library) = library.filter(|library| opened.insert(library.id())) else {

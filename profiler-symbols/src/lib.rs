@@ -11,10 +11,10 @@
 //! | the files that a pattern is about | [`Pattern::applies_to`]`(path, is_program)` |
 //! | functions | [`Binary::load`]`(file)`, then [`Binary::matching`], or [`Binary::find`] for an error with near names |
 //! | probe points | [`Binary::plan`]`(&function)`: a [`ProbePlan`] or a [`Refusal`] |
+//! | patches for `--instrument` | [`Binary::patch`]`(&functions)`: a plan, and a [`PatchRefusal`] for each function that it leaves alone |
 //! | static probes (USDT) | [`ElfFile::static_probe`]`("[provider:]name")`, whose `sites` have `offset` and `semaphore_offset` |
 //! | a note, and its place in a process | [`find_note`]`(&file, owner, type)`, [`ElfFile::process_address`]`(address, &mapped.mappings)` |
 //! | names for compiler hooks | [`NameCache::name`]`(path, build_id, address)` |
-//! | what a mistyped name was meant to be | [`near::suggestion`]`(typed, names)` |
 //!
 //! An *address* is a virtual address as the file states it, and an *offset* is a place in the file.
 //!
@@ -68,41 +68,58 @@
 //! One point can do both 2 and 3. Two functions can share an exit's offset, where hand-written
 //! code shares its ending.
 //!
-//! A tail call ends the caller, as it does on the real stack: after `wrap` jumps to `work`, no frame
-//! is left open whether or not `work` is probed, and `work` counts as called by `wrap`'s caller.
-//! Jump tables and computed `goto`s are told from tail calls beforehand, and get no probe.
+//! A tail call ends the caller, as it does on the real stack: after `wrap` jumps to `work`, no
+//! frame is left open whether or not `work` is probed, and `work` counts as called by `wrap`'s
+//! caller. Jump tables and computed `goto`s are told from tail calls beforehand, and get no probe.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod aarch64;
+mod access;
+mod aliases;
+mod arch;
 mod binary;
+mod condition;
 mod debug_file;
+mod decoder;
 mod demangle;
 mod elf;
 mod error;
+mod flow;
+mod function;
+mod got;
 mod launch;
+mod lines;
+mod mapping;
 mod names;
-pub mod near;
+mod namesakes;
 mod notes;
 mod pattern;
 mod plan;
 mod process;
 mod root;
+mod search;
+mod symbol_sections;
 mod symbols;
 mod unwind;
 mod usdt;
-mod x86_64;
+mod variables;
 
+pub use access::{Contents, bare_name};
 pub use binary::Binary;
+pub use condition::Condition;
 pub use elf::{ElfFile, FileId};
 pub use error::{Error, Refusal, Result};
+pub use flow::PatchRefusal;
+pub use function::{Function, Role};
 pub use launch::{LaunchFiles, launch_files};
+pub use mapping::Mapping;
 pub use names::NameCache;
 pub use notes::find_note;
 pub use pattern::Pattern;
 pub use plan::{Exit, ProbePlan, ProbePoint};
-pub use process::{MappedFile, Mapping, mapped_files};
+pub use process::{MappedFile, mapped_files};
 pub use root::Root;
-pub use symbols::Function;
 pub use usdt::{StaticProbe, StaticProbeSite};
-pub use x86_64::Condition;
+pub use variables::Variables;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::{Error, near};
+use ktau_core::glob::Glob;
+use ktau_core::near;
 
-const MOST_SUGGESTIONS: usize = 5;
+use crate::Error;
 
 /// `NAME` for functions of the main program, or `LIBRARY:NAME`.
 ///
@@ -25,24 +26,20 @@ const MOST_SUGGESTIONS: usize = 5;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
-    library: Option<Glob>,
-    name: Glob,
+    library: Option<Part>,
+    name: Part,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Glob {
+struct Part {
     text: String,
     /// `None` for text such as `operator[]`, which can only be meant literally.
-    compiled: Option<glob::Pattern>,
+    compiled: Option<Glob<char>>,
 }
 
-impl Glob {
+impl Part {
     fn new(text: &str) -> Self {
-        // To the glob crate `**` is about directories.
-        let mut characters: Vec<char> = text.chars().collect();
-        characters.dedup_by(|a, b| (*a, *b) == ('*', '*'));
-        let compiled = glob::Pattern::new(&String::from_iter(characters)).ok();
-        Self { text: text.to_owned(), compiled }
+        Self { text: text.to_owned(), compiled: Glob::with_sets(text) }
     }
 
     fn matches(&self, text: &str) -> bool {
@@ -77,6 +74,14 @@ impl Pattern {
         self.name.matches(name)
     }
 
+    /// Whether it matches a static probe of this file. The LIBRARY part may name its provider, and
+    /// `-` may stand for `__`.
+    pub fn matches_static_probe(&self, path: &Path, provider: &str, name: &str) -> bool {
+        let is_meant = |library: &Part| library.matches(provider) || self.applies_to(path, false);
+        self.library.as_ref().is_none_or(is_meant)
+            && (self.matches(name) || self.matches(&name.replace("__", "-")))
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.name.text
     }
@@ -98,7 +103,7 @@ impl FromStr for Pattern {
         if name.is_empty() || library == Some("") {
             return Err(Error::EmptyPattern { pattern: text.to_owned() });
         }
-        Ok(Self { library: library.map(Glob::new), name: Glob::new(name) })
+        Ok(Self { library: library.map(Part::new), name: Part::new(name) })
     }
 }
 
@@ -124,11 +129,8 @@ pub(crate) fn near_names<'a>(wanted: &str, names: impl Iterator<Item = &'a str>)
             .filter_map(|spelling| near::distance(&wanted, spelling))
             .min()
     };
-    let mut near: Vec<_> =
-        names.filter_map(|name| Some((distance(name)?, name.len(), name))).collect();
-    near.sort_unstable();
-    near.dedup();
-    near.iter().take(MOST_SUGGESTIONS).map(|&(_, _, name)| name.to_owned()).collect()
+    let nearest = near::nearest(names.filter_map(|name| Some((distance(name)?, name))));
+    nearest.into_iter().map(str::to_owned).collect()
 }
 
 #[cfg(test)]
@@ -178,11 +180,8 @@ mod tests {
     }
 
     #[test]
-    fn near_names_come_best_first() {
-        let names = ["main", "preprocessCommands", "db::process_command", "processCommand"];
-        assert_eq!(
-            near_names("processcommand", names.into_iter()),
-            ["processCommand", "db::process_command", "preprocessCommands"]
-        );
+    fn a_near_name_may_lack_its_namespace() {
+        let names = ["main", "preprocessCommands", "db::process_command"];
+        assert_eq!(near_names("processcommand", names.into_iter()), ["db::process_command"]);
     }
 }

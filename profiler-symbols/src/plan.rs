@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use crate::Condition;
 
-/// The probes for one function. See the [crate page](crate#pairing-entries-and-exits) for their use.
+/// The probes for one function. See the [crate page](crate#pairing-entries-and-exits) for their
+/// use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProbePlan {
     /// By offset, each offset once. Exactly one enters. None exits if the function never returns.
@@ -12,6 +13,9 @@ pub struct ProbePlan {
     /// A jump inside the function leads back to its entry, so the entry probe also fires for each
     /// turn of that loop, with the stack pointer of the call that is already open.
     pub loops_to_entry: bool,
+    /// On aarch64: it saves its return address in a frame record, and links that into the chain,
+    /// before it makes a call.
+    pub has_frame_record: bool,
     /// The virtual addresses of the function's code: its body, then its cold parts.
     pub code: Vec<Range<u64>>,
 }

@@ -7,28 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::{ElfFile, Error, FileId, Result, Root};
-
-/// One line of `/proc/PID/maps`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mapping {
-    /// The first address in the process.
-    pub start: u64,
-    /// One past the last.
-    pub end: u64,
-    /// The file offset of `start`.
-    pub offset: u64,
-    /// Whether it may run as code.
-    pub executable: bool,
-}
-
-impl Mapping {
-    /// Where this mapping puts a file offset, if it covers it.
-    pub fn address_of(&self, file_offset: u64) -> Option<u64> {
-        let address = self.start.checked_add(file_offset.checked_sub(self.offset)?)?;
-        (address < self.end).then_some(address)
-    }
-}
+use crate::{ElfFile, Error, FileId, Mapping, Result, Root};
 
 /// A file from which a process has mapped code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +48,7 @@ impl MappedFile {
     }
 }
 
-/// The files with an executable mapping in a process, the main program first.
+/// The main program of a process, and then its other files with an executable mapping.
 ///
 /// A process whose first thread has exited shows none: pass the id of a living thread.
 pub fn mapped_files(pid: u32) -> Result<Vec<MappedFile>> {
@@ -91,7 +70,7 @@ pub fn mapped_files(pid: u32) -> Result<Vec<MappedFile>> {
         });
         files[place].mappings.push(mapping);
     }
-    files.retain(|file| file.mappings.iter().any(|mapping| mapping.executable));
+    files.retain(|file| file.is_program || file.mappings.iter().any(|mapping| mapping.executable));
     files.sort_by_key(|file| !file.is_program);
     Ok(files)
 }

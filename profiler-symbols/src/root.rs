@@ -27,7 +27,8 @@ impl Root {
         Ok(Self(Some(Arc::new(directory))))
     }
 
-    pub(crate) fn open(&self, path: &Path) -> io::Result<File> {
+    /// Opens a regular file for reading.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
         // Opening a FIFO blocks and opening a device acts on it, so look before opening.
         let located = match &self.0 {
             None => rustix::fs::open(path, LOCATE_ONLY, Mode::empty())?,

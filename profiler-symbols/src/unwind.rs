@@ -9,8 +9,9 @@ use gimli::{
     UnwindContext, UnwindSection,
 };
 
+use crate::ElfFile;
+use crate::arch::MACHINE;
 use crate::elf::Sections;
-use crate::{ElfFile, x86_64};
 
 #[derive(Debug, Default)]
 pub(crate) struct UnwindTable {
@@ -20,7 +21,7 @@ pub(crate) struct UnwindTable {
     pieces: Vec<(Range<u64>, usize)>,
 }
 
-/// Stretches of code by address, each with whether the function has anything on the stack there.
+/// Ranges of code by address, each with whether the function has anything on the stack there.
 pub(crate) type FrameRows = Vec<(Range<u64>, bool)>;
 
 impl UnwindTable {
@@ -53,13 +54,25 @@ impl UnwindTable {
     }
 
     fn section(&self) -> EhFrame<EndianSlice<'_, LittleEndian>> {
-        EhFrame::new(&self.bytes, LittleEndian)
+        let mut section = EhFrame::new(&self.bytes, LittleEndian);
+        section.set_vendor(MACHINE.vendor);
+        section
     }
 
     pub fn piece_containing(&self, address: u64) -> Option<Range<u64>> {
         let after = self.pieces.partition_point(|(range, _)| range.start <= address);
         let (range, _) = self.pieces.get(after.checked_sub(1)?)?;
         range.contains(&address).then(|| range.clone())
+    }
+
+    /// Each piece of code, with the address of its table of exception handlers if it has one.
+    pub fn pieces(&self) -> impl Iterator<Item = (Range<u64>, Option<u64>)> {
+        let section = self.section();
+        self.pieces.iter().map(move |(range, offset)| {
+            let offset = EhFrameOffset(*offset);
+            let record = section.fde_from_offset(&self.bases, offset, EhFrame::cie_from_offset);
+            (range.clone(), record.ok().and_then(|record| Some(record.lsda()?.pointer())))
+        })
     }
 
     /// The rows that overlap `code`.
@@ -86,7 +99,7 @@ impl UnwindTable {
                     && !range.is_empty()
                     && is_next
                 {
-                    rows.push((range, (register, offset) != x86_64::FRAME_AT_ENTRY));
+                    rows.push((range, (register, offset) != MACHINE.frame_at_entry));
                 }
             }
         }

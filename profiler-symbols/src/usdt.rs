@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ktau_core::text;
+use ktau_core::{elf_note, text};
 
+use crate::arch::MACHINE;
 use crate::pattern::near_names;
-use crate::{ElfFile, Error, Result, notes, x86_64};
+use crate::{ElfFile, Error, Result};
 
 const NOTE_TYPE: u32 = 3;
 const LARGEST_SECTION: u64 = 16 << 20;
@@ -39,7 +40,7 @@ impl ElfFile {
         let bytes = self.read(section.offset, section.size.min(LARGEST_SECTION))?;
         let base = sections.named(".stapsdt.base").map(|section| section.address);
         let mut probes = BTreeMap::<_, Vec<_>>::new();
-        for note in notes::parse(&bytes, 4) {
+        for note in elf_note::parse(&bytes, 4) {
             if (note.owner, note.kind) == (b"stapsdt", NOTE_TYPE)
                 && let Some((names, site)) = self.parse_site(note.descriptor, base)
             {
@@ -91,7 +92,7 @@ impl ElfFile {
         let noted_base = word(8)?;
         let moved_by = base.map_or(0, |base| base.wrapping_sub(noted_base));
         let address = word(0)?.wrapping_add(moved_by);
-        if self.code(&(address..address.checked_add(x86_64::NOP.len() as u64)?))? != x86_64::NOP {
+        if self.code(&(address..address.checked_add(MACHINE.nop.len() as u64)?))? != MACHINE.nop {
             return None;
         }
         let semaphore_offset = match word(16)? {

@@ -37,7 +37,7 @@ fn seeded_mutations_never_panic() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) as usize % below
     };
-    for source in ["flow.c", "names.cpp", "waits.c"] {
+    for source in ["flow.c", "names.cpp", "waits.c", "copies.cpp"] {
         // Without padding between segments, more mutations land on something.
         let program = Program::compile(source, &["-O2", "-Wl,-z,noseparate-code,-z,norelro"]);
         let original = fs::read(&program.path).unwrap();

@@ -36,9 +36,10 @@ fn aliases_come_once_under_the_name_asked_for() {
     let binary = Program::compile("flow.c", &["-O2"]).load();
     assert_eq!(names(&binary, "work*"), ["work"]);
     assert_eq!(names(&binary, "work_*"), ["work_alias"]);
+    assert_eq!(function(&binary, "work").row_name(), "work (or work_alias)");
     assert_eq!(names(&binary, "with_cold*"), ["with_cold"]);
     let error = binary.find(&"thruogh_table".parse().unwrap()).unwrap_err().to_string();
-    assert!(error.ends_with("did you mean through_table?"), "{error}");
+    assert!(error.ends_with("did you mean `through_table`?"), "{error}");
 }
 
 #[test]
@@ -78,11 +79,11 @@ fn hook_addresses_get_names_from_the_same_build_only() {
     let program = Program::compile("names.cpp", &["-Wl,--build-id=0x01020304"]);
     let address = function(&program.load(), "db::take").address;
     let mut cache = NameCache::default();
-    assert_eq!(cache.name(&program.path, &[1, 2, 3, 4], address), Some("db::take"));
+    assert_eq!(cache.name(&program.path, &[1, 2, 3, 4], address).unwrap(), "db::take");
     assert_eq!(cache.name(&program.path, &[1, 2, 3, 5], address), None);
     assert_eq!(cache.name(&program.path, &[], address), None);
     fs::remove_file(&program.path).unwrap();
-    assert_eq!(cache.name(&program.path, &[1, 2, 3, 4], address + 1), Some("db::take"));
+    assert_eq!(cache.name(&program.path, &[1, 2, 3, 4], address + 1).unwrap(), "db::take");
     assert_eq!(cache.name(&program.path, &[1, 2, 3, 4], 1 << 40), None);
 }
 
@@ -102,7 +103,7 @@ fn static_probes_give_every_site_and_the_semaphore() {
         }
         assert_eq!(file.static_probe("bank:done").unwrap().sites[0].semaphore_offset, None);
         let message = |name| file.static_probe(name).unwrap_err().to_string();
-        assert!(message("done").ends_with("did you mean bank:done, shop:done?"));
-        assert!(message("query_start").ends_with("did you mean query__start?"));
+        assert!(message("done").ends_with("did you mean `bank:done` or `shop:done`?"));
+        assert!(message("query_start").ends_with("did you mean `query__start`?"));
     }
 }

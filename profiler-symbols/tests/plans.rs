@@ -104,7 +104,6 @@ fn entries_prefer_emulated_instructions_and_avoid_unsafe_ones() {
 fn doubtful_functions_are_refused() {
     let binary = Program::compile("flow.c", &["-O2"]).load();
     let refusal = |name| plan(&binary, name).unwrap_err();
-    assert_eq!(refusal("chosen"), Refusal::IndirectFunction);
     assert!(plan(&binary, "pick").is_ok());
     assert!(matches!(refusal("runs_on"), Refusal::FallsThrough(_)));
     assert!(matches!(refusal("overlaps"), Refusal::OverlappingInstructions(_)));

@@ -71,7 +71,9 @@ fn a_thread_that_stays_blocked_is_blocked_in_its_system_call() {
     let lab = lab!();
     let target = Process::serving(&workload("unlinked", &["serve"]));
     target.await_sleep();
-    let report = lab.ktaud(&["--duration", "1s"]).attach(&[target.pid()]).finish().success().report;
+    let run = lab.ktaud(&["--duration", "1s"]).attach(&[target.pid()]).finish().success();
+    run.ktaud.assert_mentions(&["attached to 1 process for 1.00 s\n"]);
+    let report = run.report;
     let thread = report.thread(target.pid());
     let wall_ns = thread.total.wall_ns;
     assert!(wall_ns >= 1_000_000_000, "{wall_ns} ns");

@@ -22,7 +22,7 @@ fn solver(lab: &Lab, library: Option<&str>) -> String {
         compiler.args([
             "-DREGIONS",
             "-Iprofiler-client/include",
-            "-Wl,--gc-sections,--strip-debug",
+            "-Wl,--gc-sections,--strip-debug,-rpath,$ORIGIN",
         ]);
         compiler.arg(library);
     }
@@ -30,7 +30,7 @@ fn solver(lab: &Lab, library: Option<&str>) -> String {
     lab.path("solver")
 }
 
-fn mpirun(lab: &Lab, arguments: &str) -> Command {
+pub fn mpirun(lab: &Lab, arguments: &str) -> Command {
     let mut command = Command::new("env");
     command.args(MPIRUN.split_whitespace().chain(arguments.split_whitespace()));
     command.envs(["HOME", "TMPDIR"].map(|name| (name, lab.directory())));

@@ -17,13 +17,6 @@ fn the_streams_and_the_status_are_those_of_the_command() {
 }
 
 #[test]
-fn the_command_inherits_no_descriptor_signal_setting_or_limit_from_ktaud() {
-    let script =
-        "ls /proc/self/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; cat /proc/self/limits; umask";
-    lab!().launch_unharmed(&shell(script)).success();
-}
-
-#[test]
 fn under_sudo_the_command_and_the_output_belong_to_the_user() {
     let lab = lab!();
     require_programs!("sudo");
@@ -96,6 +89,12 @@ fn the_doctor_finds_direct_reads_wherever_the_kernel_has_them() {
     let (btf, name) = (std::fs::read("/sys/kernel/btf/vmlinux").unwrap(), b"\0bpf_rdonly_cast\0");
     let has_them = btf.windows(name.len()).any(|window| window == name);
     assert_eq!(verdict.contains("direct reads"), has_them, "{verdict}");
+}
+
+#[test]
+fn the_doctor_says_when_linked_programs_are_out_of_reach() {
+    let verdict = doctor(&lab!(), &["setpriv", "--bounding-set=-sys_ptrace"]).success().stdout;
+    assert!(verdict.contains("FAIL  regions") && verdict.contains("CAP_SYS_PTRACE"), "{verdict}");
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
 use std::process::Command;
 
 use ktau_tests::{Process, Report, Signal, eventually, lab, require_programs, workload};
@@ -102,13 +101,7 @@ fn a_stopped_ktaud_does_not_stop_the_program() {
 #[test]
 fn a_full_disk_is_an_error_that_spares_the_last_snapshot() {
     let lab = lab!();
-    let disk = lab.path("disk");
-    fs::create_dir(&disk).unwrap();
-    // This process keeps a small file system alive, in a mount namespace of its own.
-    let script = r#"mount -t tmpfs -o size=1m tmpfs "$0" && echo ready && read -r _"#;
-    let keeper =
-        Process::serving(Command::new("unshare").args(["--mount", "sh", "-c", script, &disk]));
-    let disk = Path::new(&format!("/proc/{}/root{disk}", keeper.pid())).to_owned();
+    let (_keeper, disk) = lab.small_disk();
 
     let mut session =
         lab.ktaud(&[]).output(disk.join("out")).launch(&workload("rounds", &["serve"]));

@@ -63,10 +63,10 @@ fn children_start_from_zero_however_they_are_made() {
             report.assert_work(region, 1, 30);
             assert_eq!(report.thread_with(region).total.getppids(), getppids, "{region}");
         }
-        // The frame that was open at the fork starts again.
+        // The call that was open at the fork is the parent's.
         let forked = report.thread_with("after fork");
-        forked.assert_work("open", 1, 2);
-        assert!(!forked.function("open").open);
+        forked.assert_work("open [in child]", 1, 2);
+        assert!(!forked.function("open [in child]").open && forked.find("open").is_none());
         let nodes: HashSet<_> = report.threads.iter().map(|thread| thread.node).collect();
         assert_eq!((report.threads.len(), nodes), (5, (0..5).collect()));
     }
@@ -139,7 +139,8 @@ fn a_failed_exec_changes_nothing() {
 fn the_main_thread_may_exit_first() {
     for report in lab!().launch_and_attach(&family("leader_exits_first")) {
         report.assert_work("leader", 1, 7);
-        if has_thread_pidfds() {
+        // A thread that finds a spare slot need not be reached.
+        if has_thread_pidfds() || report.losses["threads_not_recorded"] == 0 {
             report.assert_work("survivor", 1, 30);
         } else {
             assert_eq!(report.sum(|thread| thread.total.getppids()), 37);

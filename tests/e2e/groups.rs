@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ktau_tests::{Cost, Lab, Report, require_root, workload};
+use ktau_tests::{Cost, Lab, Report, TIMER_IRQ, require_root, workload};
 
 static REPORTS: LazyLock<[Report; 2]> =
     LazyLock::new(|| Lab::default().launch_and_attach(&workload("groups", &["all"])));
@@ -74,7 +74,8 @@ fn a_sleep_is_blocked_time_inside_its_system_call() {
         assert_eq!(blocked.calls, 1);
         assert!(call.time_ns >= 200_000_000);
         assert!(blocked.time_ns > 0 && call.time_ns >= call.exclusive_ns + blocked.time_ns);
-        assert!(cost.routine("SCHED", "runqueue").time_ns > 0);
+        // Its time may be none: the scheduler bills a wake-up on an idle CPU to the woken thread.
+        assert_eq!(cost.routine("SCHED", "runqueue").calls, 1);
     });
 }
 
@@ -90,7 +91,7 @@ fn a_spin_beside_a_rival_is_preempted() {
 #[test]
 fn a_spin_takes_timer_interrupts() {
     check("spin", |cost| {
-        assert!(cost.routine("IRQ", "local_timer").calls > 0, "{:#?}", cost.routines);
+        assert!(cost.routine("IRQ", TIMER_IRQ).calls > 0, "{:#?}", cost.routines);
         assert!(cost.group("IRQ").exclusive_ns > 0);
         assert_eq!(cost.group("IRQ").calls, cost.calls_by_routine("IRQ").values().sum::<u64>());
     });

@@ -46,12 +46,15 @@ fn hardened_settings_do_not_matter() {
     assert_an_ordinary_user_records(&lab);
 }
 
+/// An aarch64 machine has only one clock.
+#[cfg(target_arch = "x86_64")]
 fn slow_clock() -> Setting {
     Setting::change("/sys/devices/system/clocksource/clocksource0/current_clocksource", "acpi_pm")
 }
 
 #[test]
 #[ignore = "runs in the guests of `cargo xtask test --all`"]
+#[cfg(target_arch = "x86_64")]
 fn a_clock_that_takes_a_system_call_is_not_billed() {
     let lab = lab!();
     let _clock = slow_clock();
@@ -61,12 +64,20 @@ fn a_clock_that_takes_a_system_call_is_not_billed() {
 
 #[test]
 #[ignore = "runs in the guests of `cargo xtask test --all`"]
+#[cfg(target_arch = "x86_64")]
 fn reading_such_a_clock_moves_no_counter_so_that_traces_replay_exactly() {
     let lab = lab!();
     let _clock = slow_clock();
-    let ktaud = lab.ktaud(&["--trace", "--counter", "task-clock"]);
-    let run = ktaud.launch(&workload("traced", &["varied"])).finish().success();
-    crate::traces::assert_replays_exactly(&lab, &run);
+    let trace_bytes = |options: &[&str]| {
+        let run = lab.ktaud(options).launch(&workload("traced", &["varied"])).finish().success();
+        crate::traces::assert_replays_exactly(&lab, &run);
+        fs::metadata(crate::traces::trace_file(&run)).unwrap().len()
+    };
+    let plain = trace_bytes(&["--trace"]);
+    let counted = trace_bytes(&["--trace", "--counter", "task-clock"]);
+    // Each of some 650 boundaries adds a record of about 8 bytes. If reading the clock moved the
+    // counter, each would try 16 times, and add a record each time.
+    assert!(counted < plain + 650 * 50, "{counted} bytes against {plain}");
 }
 
 #[test]

@@ -26,8 +26,10 @@ fn without_btf_the_kernel_option_is_named() {
 }
 
 #[test]
-fn an_old_kernel_is_refused_with_the_version_that_is_needed() {
-    lab!().ktaud(&[]).under(&["setarch", "--uname-2.6"]).assert_refuses(&["2.6", "6.1"]);
+fn the_version_of_the_kernel_decides_nothing() {
+    let ktaud = lab!().ktaud(&[]).under(&["setarch", "--uname-2.6"]);
+    let run = ktaud.launch(&workload("family", &["nested"])).finish().success();
+    run.report.assert_work("inner", 3, 60);
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use std::fs;
 
-use ktau_tests::{Lab, Process, Report, lab, workload};
+use ktau_tests::{Lab, Process, Report, Signal, lab, workload};
 
 /// How many finished threads have rows of their own.
 const THREADS_KEPT_APART: usize = 16_384;
 
 fn at_scale(lab: &Lab, name: &str, mode: &str, size: u64) -> Report {
-    lab.launch(&workload(name, &[mode, &size.to_string()])).report
+    let command = workload(name, &[mode, &size.to_string()]);
+    lab.ktaud(&["--no-stacks"]).launch(&command).finish().success().report
 }
 
 fn calls_of_work(report: &Report) -> u64 {
@@ -46,7 +47,24 @@ fn a_hundred_thousand_passing_threads() {
 #[test]
 fn a_hundred_thousand_passing_processes() {
     let lab = lab!();
-    assert_overflow(&lab, &at_scale(&lab, "unlinked", "many_processes", 100_000), 100_000);
+    let report = at_scale(&lab, "scale", "passing_processes", 100_000);
+    assert_eq!(calls_of_work(&report), 500, "{:?}", report.actual_losses());
+    assert_overflow(&lab, &report, 100_000);
+}
+
+#[test]
+fn births_that_outrun_the_reserve_of_slots_are_counted() {
+    let (lab, births) = (lab!(), 2_000);
+    let command = workload("unlinked", &["many_processes"]);
+    let mut session = lab.ktaud(&["--no-stacks"]).launch(&command);
+    session.process.await_stdout("ready");
+    session.process.signal(Signal::STOP);
+    session.process.request(births);
+    session.process.signal(Signal::CONT);
+    let report = session.finish().success().report;
+    let missing = births - report.sum(|thread| thread.total.getppids());
+    assert!((1..births).contains(&missing), "{missing}");
+    assert!(report.losses["kernel_events_lost"] >= missing, "{:?}", report.actual_losses());
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The library in each way that a program can take it in.
 
 use std::fs;
+use std::process::Command;
 
-use ktau_tests::{Process, lab, workload, workload_path};
+use ktau_tests::{Process, built, lab, require_programs, workload, workload_path};
 
 #[test]
 fn shared_static_and_stripped_programs_count_alike() {
@@ -44,4 +45,15 @@ fn without_a_collector_a_linked_program_leaves_no_trace() {
     let alone = Process::run(command.current_dir(lab.directory())).success();
     assert_eq!((alone.stdout.as_str(), alone.stderr.as_str()), ("", ""));
     assert_eq!(fs::read_dir(lab.directory()).unwrap().count(), 0);
+}
+
+#[test]
+fn each_shared_library_can_be_found_under_its_soname() {
+    require_programs!("readelf");
+    for library in ["libktau.so", "libktau_mpi.so", "libktau_openmp.so", "libktau_kokkos.so"] {
+        let soname = format!("{library}.0");
+        let dynamic = Process::run(Command::new("readelf").arg("--dynamic").arg(built(library)));
+        assert!(dynamic.stdout.contains(&format!("soname: [{soname}]")), "{}", dynamic.stdout);
+        assert_eq!(fs::read_link(built(&soname)).unwrap().to_str(), Some(library));
+    }
 }

@@ -9,9 +9,28 @@ fn unharmed(lab: &Lab, mode: &str) -> Run {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn a_system_call_has_one_name_in_both_abis() {
     let report = unharmed(&lab!(), "compat_calls").report;
     report.function("both abis").total.assert_syscalls(&[("getppid", 110)]);
+}
+
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn a_system_call_has_one_name_in_a_32_bit_program() {
+    use std::os::unix::fs::PermissionsExt;
+    // An ELF header and one segment, so that no compiler for that machine is needed.
+    let header = [0x464c_457f, 0x01_0101, 0, 0, 0x28_0002, 1, 0x1_0054, 52, 0, 0x500_0000];
+    let segment = [0x20_0034, 1, 0, 1, 0, 0x1_0000, 0x1_0000, 108, 108, 5, 0x1_0000];
+    // `getppid` twice, which in the 64-bit table is `write`, and `exit_group(0)`.
+    let code = [0xe3a0_7040, 0xef00_0000, 0xef00_0000, 0xe3a0_0000, 0xe3a0_70f8, 0xef00_0000];
+    let words = header.into_iter().chain(segment).chain(code);
+    let lab = lab!();
+    let program = lab.path("narrow");
+    std::fs::write(&program, Vec::from_iter(words.flat_map(u32::to_le_bytes))).unwrap();
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    let report = lab.launch(&std::process::Command::new(program)).report;
+    assert_eq!(report.threads[0].total.getppids(), 2);
 }
 
 #[test]

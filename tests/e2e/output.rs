@@ -99,7 +99,10 @@ fn a_command_that_changes_directory_does_not_move_the_output() {
 
 #[test]
 fn the_text_report_fits_a_terminal() {
-    let text = lab!().launch(&workload("groups", &["all"])).text();
+    let lab = lab!();
+    let run = lab.ktaud(&["--no-stacks"]).launch(&workload("groups", &["all"])).finish();
+    let mut report = ktau_tests::ktau(&["report"]);
+    let text = Process::run(report.arg(&run.output).env("COLUMNS", "120")).success().stdout;
     for expected in ["syscalls", "faults", "sleep", "SYSCALL", "SCHED", "blocked"] {
         assert!(text.contains(expected), "no {expected} in:\n{text}");
     }

@@ -1,6 +1,6 @@
 //! Programs under seccomp filters, which may kill them for a system call of ktau's.
 
-use ktau_tests::{Process, Report, lab, workload};
+use ktau_tests::{Process, Report, has_in_btf, lab, workload};
 
 /// The three places of `work` make 30 calls each, with or without regions.
 fn assert_totals_and_reason(report: &Report, earlier_calls: u64) {
@@ -33,7 +33,7 @@ fn a_childs_filter_binds_its_parent_with_a_warning_unless_the_child_has_enrolled
     assert_totals_and_reason(&report, 0);
     assert_eq!(report.warnings_about("has a child that installed"), 1);
 
-    let report = lab.launch(&workload("sandbox", &["filter_in_child", "enrolled"])).report;
+    let report = lab.launch(&workload("sandbox", &["filter_in_child", "registered"])).report;
     report.assert_work("new thread", 1, 30);
     assert_eq!(report.warnings_about("has a child that installed"), 0);
 }
@@ -69,6 +69,10 @@ fn strict_mode_ends_the_recording_but_not_the_program() {
 fn a_filter_that_allows_ktau_costs_nothing_and_denied_calls_count() {
     let report = lab!().launch_unharmed(&workload("sandbox", &["lenient_filter"])).success().report;
     report.function("denied").total.assert_syscalls(&[("getuid", 10)]);
+    // Before Linux 5.11 the kernel does not say what a filter allows.
+    if !has_in_btf("allow_native") {
+        return assert_totals_and_reason(&report, 0);
+    }
     for place in ["same thread", "new thread", "new child"] {
         report.assert_work(place, 1, 30);
     }

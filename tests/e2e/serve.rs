@@ -173,7 +173,7 @@ fn the_first_rank_without_a_daemon_says_so_for_the_job() {
 /// The stand-in for an old service refuses as that did, and then gives its socket to a real one.
 #[test]
 fn both_sides_still_speak_version_1() {
-    const REFUSAL: &str = "ktau speaks version 2 of the protocol and ktaud version 1: use the ktau \
+    const REFUSAL: &str = "ktau speaks version 3 of the protocol and ktaud version 1: use the ktau \
         that came with this ktaud";
     let lab = lab!();
     let (node, dumping) = (lab.serve("real", &[], &[]), lab.public(&workload("dumping", &[])));
@@ -282,7 +282,7 @@ fn only_a_new_child_of_the_caller_is_accepted() {
     for pid in [executed.pid(), grandchild, std::process::id(), 0, u32::MAX] {
         assert!(answer_to(&node, &request(2, pid)).contains("not the caller's own new child"));
     }
-    assert!(answer_to(&node, &request(3, 0)).contains("version 3"));
+    assert!(answer_to(&node, &request(4, 0)).contains("version 4"));
     assert!(answer_to(&node, b"GET / HTTP/1.0\r\n\r\n").contains("no request"));
     assert!(!holds_ebpf(&node));
 }

@@ -36,7 +36,7 @@ fn assert_replays_exactly(lab: &Lab, name: &str) {
 fn ledgers_sleep(node: &Node) -> bool {
     let tasks = fs::read_dir(format!("/proc/{}/task", node.daemon.pid())).unwrap().flatten();
     let stats = tasks.filter_map(|task| fs::read_to_string(task.path().join("stat")).ok());
-    stats.filter(|stat| stat.contains("(ktaud-ledger)")).all(|stat| stat.contains(") S "))
+    stats.filter(|stat| stat.contains("(ktaud-aggregate)")).all(|stat| stat.contains(") S "))
 }
 
 #[test]

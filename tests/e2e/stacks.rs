@@ -95,7 +95,9 @@ fn stray_stops_give_one_warning() {
 #[test]
 fn a_crossed_pair_is_named_and_leaves_later_calls_exact() {
     let report = unharmed(&lab!(), "crossed_pair");
-    assert_eq!(report.warnings_about("of two"), 1, "{:?}", report.warnings);
+    for what in ["of two\" was still open", "of two\" was stopped without"] {
+        assert_eq!(report.warnings_about(what), 1, "{:?}", report.warnings);
+    }
     report.assert_work("later", 1, 30);
     for name in ["first of two", "second of two"] {
         assert_eq!(report.function(name).total.getppids(), 0);

@@ -65,6 +65,9 @@ fn the_view_follows_a_run_sorts_and_drills_down() {
     let owner = AS_NOBODY.join(" ");
     let top = Terminal::open(&lab, &format!("NO_COLOR= {owner} {ktau} top {pid} --interval 50ms"));
     top.await_line(&["█", "(outside functions)"]);
+    top.await_line(&["on the CPU", "in the kernel"]);
+    top.await_line(&["Functions, by active time, since the start"]);
+    top.press("s");
     top.press("s");
     top.press("s");
     top.await_line(&["Functions, by calls"]);

@@ -15,7 +15,7 @@ fn replay(run: &Run, options: &[&str]) -> Finished {
     Process::run(ktau(&["replay"]).arg(&run.output).args(options))
 }
 
-fn trace_file(run: &Run) -> PathBuf {
+pub fn trace_file(run: &Run) -> PathBuf {
     let mut paths = fs::read_dir(&run.output).unwrap().map(|entry| entry.unwrap().path());
     paths.find(|path| path.extension().is_some_and(|it| it == "trace")).expect("there is a trace")
 }
@@ -30,7 +30,11 @@ pub fn json(directory: &Path) -> Value {
 pub fn assert_same(live: &Value, replayed: &Value, path: &str) {
     match (live, replayed) {
         (Value::Object(live), Value::Object(replayed)) if live.keys().eq(replayed.keys()) => {
-            for (key, value) in live {
+            // A trace does not hold these.
+            let untraced = ["waits", "longest_waits", "longest_syscalls", "errors"];
+            for (key, value) in
+                live.iter().filter(|(key, it)| !(untraced.contains(&key.as_str()) && it.is_array()))
+            {
                 assert_same(value, &replayed[key], &format!("{path}.{key}"));
             }
         }

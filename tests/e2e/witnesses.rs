@@ -33,7 +33,7 @@ fn kernel_counters_of_faults_and_switches_agree() {
 fn kernel_counters_of_interrupts_and_softirqs_agree() {
     let run = lab!().launch(&workload("witness", &["interrupts"]));
     let witnessed = assert_within_bounds(&run);
-    assert!(witnessed["local_timer"] >= 5 && witnessed["TIMER"] >= 5);
+    assert!(witnessed[ktau_tests::TIMER_IRQ] >= 5 && witnessed["TIMER"] >= 5);
 }
 
 #[test]

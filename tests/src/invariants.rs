@@ -7,13 +7,13 @@ use crate::{Amount, Cost, GROUPS, Report, Thread};
 /// More than the threads of any test add up to, and far less than a time that has wrapped around.
 const YEAR_NS: u64 = 365 * 24 * 60 * 60 * 1_000_000_000;
 
-pub(crate) fn check(report: &Report) {
+pub(crate) fn check(report: &Report, is_window: bool) {
     assert_eq!(report.format, 1);
     let mut numbers = HashSet::new();
     for thread in &report.threads {
         let number = (thread.node, thread.context, thread.thread);
         assert!(numbers.insert(number), "two threads are numbered {number:?}");
-        check_thread(thread);
+        check_thread(thread, is_window);
     }
     for &(node, context, thread) in numbers.iter().filter(|(.., thread)| *thread > 0) {
         assert!(
@@ -23,11 +23,18 @@ pub(crate) fn check(report: &Report) {
     }
 }
 
-fn check_thread(thread: &Thread) {
+fn check_thread(thread: &Thread, is_window: bool) {
     let fail = |row: &str, cost: &Cost, rule: &str| -> ! {
         panic!("broken in {row} of {}: {rule}\n{cost:#?}", thread.outline())
     };
     check_cost(&thread.total).unwrap_or_else(|rule| fail("the total", &thread.total, rule));
+    if let Some(waits) = thread.more.get("waits").and_then(|waits| waits.as_array()) {
+        let sum = |field| waits.iter().filter_map(|wait| wait[field].as_u64()).sum::<u64>();
+        let blocked = thread.total.routine("SCHED", "blocked");
+        if (sum("calls"), sum("time_ns")) != (blocked.calls, blocked.time_ns) {
+            fail("the total", &thread.total, "the waits add up to the blocked time");
+        }
+    }
     let mut names = HashSet::new();
     for function in &thread.functions {
         let (name, total) = (&function.name, &function.total);
@@ -38,7 +45,7 @@ fn check_thread(thread: &Thread) {
         let mut rules = |place| {
             rule(names.insert((name, place)), "a function has one row")?;
             rule(
-                function.calls > 0 || function.more["polls"] != 0,
+                function.calls > 0 || function.more["polls"] != 0 || is_window,
                 "a function has calls or polls",
             )?;
             rule(fits([&function.own], total), "self lies within total")?;

@@ -11,18 +11,20 @@ use std::{env, thread};
 use tempfile::TempDir;
 
 use crate::process::inherit_setting;
-use crate::{Finished, Process, Report, Signal, built, eventually, shell, wrapped};
+use crate::{Build, Finished, Process, Report, Signal, eventually, ktau, shell, wrapped};
 
 /// The user and group id of an ordinary user that every machine has.
 pub const NOBODY: u32 = 65534;
 /// A wrapper that runs a command as [`NOBODY`].
 pub const AS_NOBODY: &[&str] = &["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
-/// The `ktau` program.
-pub fn ktau(arguments: &[&str]) -> Command {
-    let mut command = Command::new(built("ktau"));
-    command.args(arguments);
-    command
+/// A new [`Lab`], after [`require_root!`](crate::require_root).
+#[macro_export]
+macro_rules! lab {
+    () => {{
+        $crate::require_root!();
+        $crate::Lab::default()
+    }};
 }
 
 /// A scratch directory that every user can write to. Make one with [`lab!`](crate::lab).
@@ -88,8 +90,13 @@ impl Lab {
 
     /// ktaud with these options and an output directory of its own.
     pub fn ktaud(&self, options: &[&str]) -> Ktaud {
+        self.ktaud_of(&Build::current(), options)
+    }
+
+    /// As [`Lab::ktaud`], from any build.
+    pub fn ktaud_of(&self, build: &Build, options: &[&str]) -> Ktaud {
         let output = format!("out-{}", self.runs.fetch_add(1, Ordering::Relaxed));
-        let mut command = Command::new(built("ktaud"));
+        let mut command = Command::new(build.file("ktaud"));
         command.args(options).current_dir(self.directory());
         let (output, scratch) = (self.directory().join(output), Arc::clone(&self.scratch));
         Ktaud { command, wrapper: Vec::new(), output, scratch }
@@ -126,6 +133,17 @@ impl Lab {
     #[track_caller]
     pub fn launch_and_attach(&self, workload: &Command) -> [Report; 2] {
         [self.launch(workload).report, self.attach(workload).report]
+    }
+
+    /// A file system of 1 MB, and the process that keeps it alive in a mount namespace of its own.
+    pub fn small_disk(&self) -> (Process, PathBuf) {
+        let disk = self.path("disk");
+        fs::create_dir(&disk).expect("the lab is writable");
+        let script = r#"mount -t tmpfs -o size=1m tmpfs "$0" && echo ready && read -r _"#;
+        let keeper =
+            Process::serving(Command::new("unshare").args(["--mount", "sh", "-c", script, &disk]));
+        let path = format!("/proc/{}/root{disk}", keeper.pid());
+        (keeper, path.into())
     }
 }
 

@@ -1,8 +1,9 @@
 //! A machine as ordinary users meet it: `ktaud serve`, and a `ktau` that they can reach.
 
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use crate::{Lab, Process, built, wrapped};
+use crate::{Build, Lab, Process, built, wrapped};
 
 /// A wrapper that runs a command as `daemon`, a second ordinary user that every machine has.
 pub const AS_DAEMON: &[&str] = &["setpriv", "--reuid=1", "--regid=1", "--clear-groups"];
@@ -16,7 +17,13 @@ impl Lab {
     /// Starts `ktaud serve` under `wrapper`, on the socket `name`.
     #[track_caller]
     pub fn serve(&self, name: &str, wrapper: &[&str], options: &[&str]) -> Node {
-        let (mut ktaud, socket) = (Command::new(built("ktaud")), self.path(name));
+        self.serve_of(&Build::current(), name, wrapper, options)
+    }
+
+    /// As [`Lab::serve`], from any build.
+    #[track_caller]
+    pub fn serve_of(&self, build: &Build, name: &str, wrapper: &[&str], options: &[&str]) -> Node {
+        let (mut ktaud, socket) = (Command::new(build.file("ktaud")), self.path(name));
         ktaud.args(["serve", "--socket", &socket]).args(options);
         let mut daemon = Process::spawn(&wrapped(wrapper, &ktaud));
         daemon.await_stderr("ktaud: serving");
@@ -27,6 +34,9 @@ impl Lab {
     pub fn install(&self, name: &str) -> String {
         if !self.directory().join(name).exists() {
             self.public(&Command::new(built(name)));
+            if name.ends_with(".so") {
+                symlink(name, self.path(&format!("{name}.0"))).expect("its SONAME is free too");
+            }
         }
         self.path(name)
     }

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-pub(crate) fn free_port() -> String {
+pub fn free_port() -> String {
     let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
     free.expect("loopback has a free port").port().to_string()
 }

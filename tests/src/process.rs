@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{self as os, Pid, Signal, WaitId, WaitIdOptions};
 
 /// How long anything may take before it counts as hung. No test that passes waits this out. The
-/// longest, of 100,000 threads in a debug build, takes 80 s alone and thrice that on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(900);
+/// longest, of 100,000 threads in a debug build, takes 80 s alone and thrice that on a busy
+/// machine.
+const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Polls for a state that no pipe announces.
 #[track_caller]
@@ -21,9 +22,16 @@ pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = poll() {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "waited in vain until {what}");
+        assert!(start.elapsed() < TIMEOUT, "waited in vain until {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Waits until a process's main thread is off its CPU, inside a system call.
+pub fn await_sleep(pid: u32) {
+    let path = format!("/proc/{pid}/syscall");
+    let in_a_call = |state: &String| state.starts_with(|first: char| first.is_ascii_digit());
+    eventually("it sleeps", || std::fs::read_to_string(&path).ok().filter(in_a_call));
 }
 
 /// A script for `sh`.
@@ -128,11 +136,8 @@ impl Process {
         self.await_stdout("done");
     }
 
-    /// Waits until the main thread is off its CPU, inside a system call.
     pub fn await_sleep(&self) {
-        let path = format!("/proc/{}/syscall", self.pid());
-        let in_a_call = |state: &String| state.starts_with(|first: char| first.is_ascii_digit());
-        eventually("it sleeps", || std::fs::read_to_string(&path).ok().filter(in_a_call));
+        await_sleep(self.pid());
     }
 
     pub fn pid(&self) -> u32 {
@@ -227,7 +232,7 @@ impl Lines {
     }
 
     fn next(&mut self) -> Result<String, RecvTimeoutError> {
-        let line = self.incoming.recv_timeout(PATIENCE)?;
+        let line = self.incoming.recv_timeout(TIMEOUT)?;
         self.seen.extend([&line, "\n"]);
         Ok(line)
     }

@@ -18,6 +18,11 @@ impl Redis {
 
     /// As [`Redis::start`], with further options for the server.
     pub fn with_options(lab: &Lab, options: &[&str]) -> Self {
+        Self::launched_by(lab, options, Process::spawn)
+    }
+
+    /// As [`Redis::with_options`], for a profiler that launches the server.
+    pub fn launched_by(lab: &Lab, options: &[&str], launch: impl Fn(&Command) -> Process) -> Self {
         let port = free_port();
         // The package with the link named redis-server would also start a service. The program
         // itself comes with the tools, and goes by the name that it is called.
@@ -25,7 +30,7 @@ impl Redis {
         Process::run(Command::new("cp").arg("/usr/bin/redis-check-rdb").arg(&program)).success();
         let mut command = Command::new(program);
         command.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]).args(options);
-        let mut server = Process::spawn(command.current_dir(lab.directory()));
+        let mut server = launch(command.current_dir(lab.directory()));
         while !server.await_stdout("").contains("Ready to accept connections") {}
         Self { server, port }
     }

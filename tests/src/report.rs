@@ -1,12 +1,8 @@
 //! `ktau report --format json`, as a user's script sees it. This shares no type with the product.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Command;
 
 use serde::Deserialize;
-
-use crate::{Process, invariants, ktau};
 
 /// The ten merge groups.
 pub const GROUPS: [&str; 10] =
@@ -57,6 +53,8 @@ pub struct Cost {
     pub user_ns: Option<u64>,
     pub groups: BTreeMap<String, Option<Amount>>,
     pub routines: Vec<Routine>,
+    #[serde(default)]
+    pub causes: Vec<serde_json::Value>,
     pub estimated_overhead_ns: Option<u64>,
     pub estimated_unseen_kernel_ns: Option<u64>,
 }
@@ -78,28 +76,6 @@ pub struct Routine {
 }
 
 impl Report {
-    /// Reads an output directory, and checks the sums and invariants of every row.
-    #[track_caller]
-    pub fn read(directory: &Path) -> Self {
-        Self::parse(&Process::run(&Self::command(directory)).success().stdout)
-    }
-
-    /// The command that prints a directory's report. Call paths, which can run to gigabytes, are
-    /// left out.
-    pub fn command(directory: &Path) -> Command {
-        let mut command = ktau(&["report", "--format", "json", "--no-paths"]);
-        command.arg(directory);
-        command
-    }
-
-    /// As [`Report::read`], from the text of a report.
-    #[track_caller]
-    pub fn parse(json: &str) -> Self {
-        let report = serde_json::from_str(json).expect("the report has the documented form");
-        invariants::check(&report);
-        report
-    }
-
     /// The threads that have a function of this name.
     pub fn threads_with(&self, function: &str) -> Vec<&Thread> {
         self.threads.iter().filter(|thread| thread.find(function).is_some()).collect()

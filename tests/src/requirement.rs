@@ -31,15 +31,6 @@ macro_rules! require_root {
     };
 }
 
-/// A new [`Lab`](crate::Lab), after [`require_root!`].
-#[macro_export]
-macro_rules! lab {
-    () => {{
-        $crate::require_root!();
-        $crate::Lab::default()
-    }};
-}
-
 /// Says why the current test cannot run, which in CI is a failure.
 pub fn cannot_run(why: &str) {
     assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "this test cannot run: {why}");
@@ -55,6 +46,12 @@ pub fn is_root() -> bool {
 pub fn in_guest() -> bool {
     let arguments = std::fs::read_to_string("/proc/cmdline").unwrap_or_default();
     arguments.split_whitespace().any(|argument| argument == "ktau_test_guest")
+}
+
+/// Whether a type, field or constant of the running kernel has this name.
+pub fn has_in_btf(name: &str) -> bool {
+    let (btf, name) = (std::fs::read("/sys/kernel/btf/vmlinux"), format!("\0{name}\0"));
+    btf.expect("ktaud needs it too").windows(name.len()).any(|window| window == name.as_bytes())
 }
 
 pub fn is_installed(program: &str) -> bool {

@@ -4,7 +4,12 @@
 #include <sys/syscall.h>
 
 static void call(long number, long argument) {
+#ifdef __aarch64__
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = argument;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8) : "memory");
+#else
     __asm__ volatile("syscall" : "+a"(number) : "D"(argument) : "rcx", "r11", "memory");
+#endif
 }
 
 void _start(void) {

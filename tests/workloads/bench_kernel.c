@@ -1,6 +1,7 @@
 // flags: -O2
 // link: none
 // What system calls, page faults, context switches and probed calls cost.
+// only: x86_64
 
 #include <sys/socket.h>
 

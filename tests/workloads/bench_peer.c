@@ -1,6 +1,7 @@
 // flags: -O2 -finstrument-functions
 // link: none
 // An empty function for uftrace, and with -DWITH_TAU for TAU.
+// only: x86_64
 
 #include "bench.h"
 

@@ -1,5 +1,6 @@
 // flags: -O2
 // What a start and a stop cost, beside their floors.
+// only: x86_64
 
 #include <ktau.h>
 #include <sys/resource.h>

@@ -41,7 +41,7 @@ static void remote(void) {
     pthread_barrier_init(&turn, NULL, 2);
     pthread_t thread = start_thread(follower, 0);
     for (int phase = 0; phase < 4; phase++) {
-        // As many resets as a ticket has forms must not look like none.
+        // As many resets as an attach state has forms must not look like none.
         for (int reset = 0; phase == 1 && reset < 128; reset++) ktau_reset();
         ktau_set_enabled(phase != 2);
         pthread_barrier_wait(&turn);

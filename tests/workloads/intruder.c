@@ -30,7 +30,7 @@ static void write_counters(void) {
 
 // Changes anything from a few words to all of them, near the start of the mapping.
 static void scribble_on(char *start, size_t size, int writable) {
-    long *words = (long *)start, count = (size < 16 * PAGE ? size : 16 * PAGE) / sizeof(long);
+    long *words = (long *)start, count = (size < 65536 ? size : 65536) / sizeof(long);
     int rarity = 1 << lrand48() % 8;
     for (long index = 0; writable && index < count; index++)
         if (lrand48() % rarity == 0) words[index] = lrand48() % 2 ? lrand48() % 256 : mrand48() * lrand48();

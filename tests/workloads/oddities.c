@@ -4,14 +4,16 @@
 
 #include "workload.h"
 
-// x86_64 only. In the 64-bit table, this number is semget.
+// Only x86_64 lets a program use both ABIs. In the 64-bit table, this number is semget.
 static void compat_calls(void) {
-    enum { I386_GETPPID = 64 };
     ktau_start("both abis");
+#ifdef __x86_64__
+    enum { I386_GETPPID = 64 };
     for (int call = 0; call < 100; call++) {
         long number = I386_GETPPID;
         __asm__ volatile("int $0x80" : "+a"(number) : : "r8", "r9", "r10", "r11", "memory");
     }
+#endif
     getppids(10);
     ktau_stop("both abis");
 }

@@ -52,9 +52,9 @@ fn outer() {
     println!("caught {caught}");
 }
 
-struct Farewell;
+struct Destructor;
 
-impl Drop for Farewell {
+impl Drop for Destructor {
     fn drop(&mut self) {
         ktau::scope!("destructor");
         getppids(4);
@@ -65,8 +65,8 @@ impl Drop for Farewell {
 /// keeps for the thread goes away between them, if it does.
 fn teardown() {
     thread_local! {
-        static EARLY: Farewell = const { Farewell };
-        static LATE: Farewell = const { Farewell };
+        static EARLY: Destructor = const { Destructor };
+        static LATE: Destructor = const { Destructor };
     }
     let body = || {
         EARLY.with(|_| ());

@@ -7,11 +7,13 @@
 static void kill_by_default(void) {
     static const int calls[] = {
         SYS_getppid,  SYS_read,    SYS_write,      SYS_exit,   SYS_exit_group,      SYS_execve,
-        SYS_brk,      SYS_mmap,    SYS_munmap,     SYS_mprotect, SYS_madvise,       SYS_access,
+        SYS_brk,      SYS_mmap,    SYS_munmap,     SYS_mprotect, SYS_madvise,       SYS_faccessat,
         SYS_openat,   SYS_close,   SYS_newfstatat, SYS_fstat,  SYS_pread64,         SYS_lseek,
-        SYS_arch_prctl, SYS_rseq,  SYS_prlimit64,  SYS_futex,  SYS_set_tid_address, SYS_set_robust_list,
+        SYS_clock_gettime, SYS_rseq, SYS_prlimit64,  SYS_futex,  SYS_set_tid_address, SYS_set_robust_list,
         SYS_getrandom, SYS_clone,  SYS_clone3,     SYS_wait4,  SYS_rt_sigaction,    SYS_rt_sigprocmask,
-        SYS_clock_gettime,
+#ifdef __x86_64__
+        SYS_access,   SYS_arch_prctl,
+#endif
     };
     install_filter(calls, COUNT(calls), SECCOMP_RET_ALLOW, SECCOMP_RET_KILL_PROCESS);
 }
@@ -73,9 +75,9 @@ static void lenient_filter(void) {
     work();
 }
 
-// The child of a raw clone has not enrolled when it installs its filter, unless there is an argument.
+// The child of a raw clone has not registered when it installs its filter, unless there is an argument.
 static void filter_in_child(void) {
-    pid_t child = syscall(SYS_fork);
+    pid_t child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
     if (child == 0) {
         if (argument) WORK("before", 0);
         kill_by_default();

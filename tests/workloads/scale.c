@@ -13,7 +13,8 @@ static void *work(void *waits) {
 
 static void run_threads(long count, long together) {
     pthread_attr_t small;
-    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 64 << 10) == 0);
+    size_t bytes = PTHREAD_STACK_MIN > 64 << 10 ? PTHREAD_STACK_MIN : 64 << 10;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, bytes) == 0);
     pthread_t *threads = calloc(together, sizeof *threads);
     CHECK(pthread_barrier_init(&everyone, NULL, together) == 0);
     for (; count > 0; count -= together) {
@@ -25,6 +26,20 @@ static void run_threads(long count, long together) {
 
 static void live_threads(void) { run_threads(atol(argument), atol(argument)); }
 static void passing_threads(void) { run_threads(atol(argument), 1); }
+
+// A process that records waits for ktaud, which has then seen all those before it. One in every 200 does, so that
+// the births never outrun the least reserve of slots, however slow ktaud is.
+static void passing_processes(void) {
+    for (volatile long count = atol(argument); count > 0; count--) {
+        pid_t child = count % 200 == 0 ? fork() : vfork();
+        if (child == 0) {
+            if (count % 200 == 0) WORK("work", 0);
+            getppids(1);
+            _exit(0);
+        }
+        reap(child);
+    }
+}
 
 static void deep(void) {
     for (long depth = atol(argument); depth > 0; depth--) ktau_start(depth % 2 ? "odd" : "even"), getppids(1);
@@ -60,4 +75,5 @@ static void steady(void) {
     }
 }
 
-MAIN(MODE(live_threads), MODE(passing_threads), MODE(deep), MODE(wide), MODE(overlong_name), MODE(steady))
+MAIN(MODE(live_threads), MODE(passing_threads), MODE(passing_processes), MODE(deep), MODE(wide), MODE(overlong_name),
+     MODE(steady))

@@ -47,7 +47,8 @@ static void ring_workers(void) { write_through_ring(0); }
 static void ring_poller(void) { write_through_ring(IORING_SETUP_SQPOLL); }
 
 static void many_processes(void) {
-    for (volatile long count = atol(argument); count > 0; count--) {
+    say("ready %d", getpid());
+    for (volatile long count = await_line(); count > 0; count--) {
         pid_t child = vfork();
         if (child == 0) {
             getppids(1);
@@ -55,6 +56,7 @@ static void many_processes(void) {
         }
         reap(child);
     }
+    say("done");
 }
 
 MAIN(MODE(serve), MODE(family), MODE(ring_workers), MODE(ring_poller), MODE(many_processes))

@@ -63,7 +63,7 @@ static void disk(void) {
     compare_with_rusage("disk", read_mapped);
 }
 
-// One CPU's column of the row with this label.
+// One CPU's column of the row that has this label, before or after its numbers.
 static long read_table(const char *path, const char *label, int cpu) {
     static char text[1 << 20];
     int file = open(path, O_RDONLY);
@@ -73,7 +73,8 @@ static long read_table(const char *path, const char *label, int cpu) {
     text[length] = 0;
     char *cursor = strstr(text, label);
     CHECK(cursor);
-    cursor += strlen(label);
+    while (cursor[-1] != '\n') cursor--;
+    cursor = strchr(cursor, ':') + 1;
     while (cpu-- > 0) strtol(cursor, &cursor, 10);
     return strtol(cursor, NULL, 10);
 }
@@ -117,7 +118,11 @@ static void interrupts(void) {
     start_thread(keep_a_timer_pending, 0);
     // On a busy machine, every tick would otherwise end this thread's turn.
     CHECK(setpriority(PRIO_PROCESS, gettid(), -15) == 0);
+#ifdef __aarch64__
+    compare_with_table("/proc/interrupts", "arch_timer", "IRQ arch_timer", cpu);
+#else
     compare_with_table("/proc/interrupts", "LOC:", "IRQ local_timer", cpu);
+#endif
     compare_with_table("/proc/softirqs", " TIMER:", "BH TIMER", cpu);
 }
 

@@ -26,7 +26,16 @@
     } while (0)
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#ifdef __aarch64__
+#define LARGEST_PAGE 65536
+#define PAGE page_bytes
+static long page_bytes;
+__attribute__((constructor(101))) static void find_page_bytes(void) { page_bytes = getpagesize(); }
+#else
+#define LARGEST_PAGE 4096
 #define PAGE 4096
+#endif
 
 // Unbuffered, so that the test sees a line at once and no child inherits it.
 #define say(format, ...) dprintf(1, format "\n", ##__VA_ARGS__)

@@ -1,12 +1,16 @@
-//! `cargo xtask accuracy`: builds and runs `tests/src/bin/accuracy.rs`.
+//! `cargo xtask accuracy`: builds and runs `tests/src/bin/accuracy`.
 
 use anyhow::Result;
 
 use crate::process::{Run, as_root, command};
-use crate::programs::{PRODUCT, Profile};
+use crate::programs::Profile;
+use crate::{needs, servers, setup};
 
 pub fn run(profile: &Profile) -> Result<()> {
-    let built = profile.build(&format!("{PRODUCT} -p ktau-tests"))?;
+    setup::install(&needs::TESTS)?;
+    servers::unpack()?;
+    let targets = "--lib --bins --example web_server";
+    let built = profile.build(&format!("--workspace {targets}"))?;
     command(built.join("build-workloads")).arg("accuracy").run()?;
-    as_root(built.join("accuracy"), &[]).run()
+    as_root(built.join("accuracy"), &[("PATH", setup::path()?)]).run()
 }

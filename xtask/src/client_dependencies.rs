@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use crate::metadata;
 
 const ALLOWED: &[&str] = &[
+    "bitflags",
     "ktau",
     "ktau-common",
     "ktau-core",

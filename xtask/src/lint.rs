@@ -4,8 +4,10 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::architecture::Architecture;
 use crate::process::{Run, cargo, command, step};
-use crate::{client_dependencies, ebpf, needs, notices, paths, setup};
+use crate::programs::PRODUCT;
+use crate::{client_dependencies, ebpf, layers, needs, notices, paths, setup};
 
 struct Check {
     name: &'static str,
@@ -15,14 +17,18 @@ struct Check {
 /// Every check. The tools of a new one go into [`needs::LINT`]; [`tool`] then finds them.
 const CHECKS: &[Check] = &[
     Check { name: "rustfmt", run: rustfmt },
+    Check { name: "layers", run: layers::check },
     Check { name: "clippy", run: clippy },
+    Check { name: "clippy-aarch64", run: clippy_aarch64 },
     Check { name: "clippy-ebpf", run: clippy_ebpf },
     Check { name: "clippy-fuzz", run: clippy_fuzz },
     Check { name: "clippy-disabled", run: clippy_disabled },
     Check { name: "python-ruff", run: ruff },
     Check { name: "python-mypy", run: mypy },
+    Check { name: "python-native", run: python_native },
+    Check { name: "go", run: go },
     Check { name: "client-dependencies", run: client_dependencies::check },
-    Check { name: "licences", run: || notices::of_product().map(drop) },
+    Check { name: "licences", run: || notices::of_product(Architecture::HOST).map(drop) },
     Check { name: "shellcheck", run: shellcheck },
     Check { name: "html-biome", run: html_biome },
     Check { name: "html-tsc", run: html_tsc },
@@ -74,7 +80,16 @@ fn rustfmt() -> Result<()> {
 }
 
 fn clippy() -> Result<()> {
-    cargo("clippy --workspace --all-targets -- -D warnings").run()
+    cargo("clippy --workspace --all-targets -- -D warnings").run()?;
+    // `--all-targets` leaves out what `cargo test` does not run.
+    cargo("clippy --workspace --test e2e -- -D warnings").run()
+}
+
+/// Only the guests run this code. Nothing is linked, so it takes no cross compiler.
+fn clippy_aarch64() -> Result<()> {
+    let target = Architecture::Aarch64.rust_target();
+    setup::rust_target(&target)?;
+    cargo(&format!("clippy {PRODUCT} --target {target} -- -D warnings")).run()
 }
 
 fn clippy_fuzz() -> Result<()> {
@@ -83,7 +98,17 @@ fn clippy_fuzz() -> Result<()> {
 }
 
 fn clippy_ebpf() -> Result<()> {
-    let mut clippy = ebpf::cargo_for_bpf("clippy")?;
+    for architecture in Architecture::ALL {
+        ebpf::variants(architecture)
+            .iter()
+            .try_for_each(|it| clippy_ebpf_with(architecture, it))?;
+    }
+    Ok(())
+}
+
+fn clippy_ebpf_with(architecture: Architecture, features: &str) -> Result<()> {
+    let mut clippy = ebpf::cargo_for_bpf(architecture, "clippy")?;
+    clippy.args(["--features", features]);
     // The object's build would reuse this `core`, which has the machine's paths in it.
     clippy.env("CARGO_TARGET_DIR", paths::target().join("ebpf-lint"));
     clippy.args(["--", "-D", "warnings"]).run()
@@ -95,14 +120,35 @@ fn clippy_disabled() -> Result<()> {
 }
 
 fn ruff() -> Result<()> {
-    tool("ruff")?.args(["format", "--check", "--no-cache", "profiler-python"]).run()?;
-    tool("ruff")?.args(["check", "--no-cache", "profiler-python"]).run()
+    let sources = files(&["*.py", "*.pyi"])?;
+    tool("ruff")?.args(["format", "--check", "--no-cache"]).args(&sources).run()?;
+    tool("ruff")?.args(["check", "--no-cache"]).args(&sources).run()
+}
+
+/// Each file is a program of its own.
+fn go() -> Result<()> {
+    for source in files(&["*.go"])? {
+        let changes = tool("gofmt")?.args(["-d", &source]).read()?;
+        ensure!(changes.is_empty(), "run `gofmt -w {source}`:\n{changes}");
+        tool("go")?.args(["vet", &source]).run()?;
+    }
+    Ok(())
 }
 
 fn mypy() -> Result<()> {
     let mut mypy = tool("mypy")?;
     mypy.current_dir(paths::checkout().join("profiler-python"));
     mypy.arg("--cache-dir").arg(paths::target().join("mypy")).run()
+}
+
+/// The C of the Python package: its format, gcc's warnings and gcc's static analysis.
+fn python_native() -> Result<()> {
+    let sources = files(&["profiler-python/*.[ch]"])?;
+    tool("clang-format")?.args(["--dry-run", "--Werror"]).args(sources).run()?;
+    let mut compile = command("python3");
+    compile.arg("profiler-python/ktau/_compile.py").arg(paths::target().join("linted.so"));
+    compile.args(["-Wall", "-Wextra", "-Wshadow", "-Wmissing-prototypes", "-fanalyzer", "-Werror"]);
+    compile.env("CC", "gcc").run()
 }
 
 fn html_biome() -> Result<()> {

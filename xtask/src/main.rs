@@ -1,22 +1,30 @@
 //! Development tasks, run as `cargo xtask TASK`. Each installs what it needs.
 
 mod accuracy;
+mod architecture;
 mod bench;
 mod client_dependencies;
+mod conda;
 mod demo;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod guest;
+mod layers;
 mod lint;
 mod metadata;
+mod miri;
 mod needs;
 mod notices;
 mod paths;
-mod postgres;
 mod process;
 mod programs;
+mod pythons;
+mod revision;
+mod servers;
 mod setup;
 mod test;
+mod test_suite;
 mod wheel;
 
 use std::process::ExitCode;
@@ -36,11 +44,13 @@ enum Task {
     Accuracy(programs::Profile),
     /// Measure the overhead, beside the floors and the peers
     Bench(bench::Options),
+    /// Feed generated input to the readers of untrusted bytes
+    Fuzz(fuzz::Options),
     /// Build the Python wheel, into target/wheels
     Wheel(programs::Profile),
-    /// Make a .deb, a tarball and the Python wheel
+    /// Make a .deb, an .rpm and a tarball for each architecture, and the Python wheel
     Dist(dist::Options),
-    /// Rebuild the committed eBPF object
+    /// Rebuild the committed eBPF objects
     Ebpf(ebpf::Options),
     /// Check formatting and lints everywhere
     Lint(lint::Options),
@@ -61,6 +71,7 @@ fn run() -> Result<()> {
         Task::Test(options) => test::run(&options),
         Task::Accuracy(profile) => accuracy::run(&profile),
         Task::Bench(options) => bench::run(&options),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Wheel(profile) => wheel::run(&profile),
         Task::Dist(options) => dist::run(&options),
         Task::Ebpf(options) => ebpf::run(&options),

@@ -19,7 +19,16 @@ pub struct Package {
     pub source: Option<String>,
     /// The registries that it may go to, if not to all.
     pub publish: Option<Vec<String>>,
+    pub targets: Vec<Target>,
     manifest_path: PathBuf,
+}
+
+/// A crate of a package: its library, a program, a test, an example or its build script.
+#[derive(Deserialize)]
+pub struct Target {
+    pub name: String,
+    pub kind: Vec<String>,
+    pub src_path: PathBuf,
 }
 
 impl Package {

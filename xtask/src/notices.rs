@@ -6,6 +6,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use spdx::{Expression, ParseMode};
 
+use crate::architecture::Architecture;
 use crate::ebpf;
 use crate::metadata::{self, Package};
 use crate::programs::PRODUCT;
@@ -35,8 +36,8 @@ pub fn of_library() -> Result<String> {
 }
 
 /// The notices for all programs and libraries, and for the eBPF object inside ktaud.
-pub fn of_product() -> Result<String> {
-    let mut crates = linked("Cargo.toml", PRODUCT, "host-tuple")?;
+pub fn of_product(architecture: Architecture) -> Result<String> {
+    let mut crates = linked("Cargo.toml", PRODUCT, &architecture.rust_target())?;
     crates.extend(linked("profiler-ebpf/Cargo.toml", "", ebpf::TARGET)?);
     crates.sort_by_key(title);
     crates.dedup_by_key(|package| title(package));

@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+/// The systemd units, in the checkout.
+pub const UNITS: [&str; 3] =
+    ["dist/ktaud.service", "dist/ktaud-history.service", "dist/ktau-export.service"];
+
 /// The root of the checkout.
 pub fn checkout() -> &'static Path {
     // SANITY: this crate is a folder of the workspace.
@@ -26,4 +30,19 @@ pub fn tools() -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
     Ok(cache.context("nowhere to install tools: set HOME or XDG_CACHE_HOME")?.join("ktau"))
+}
+
+/// The folder of `initdb`, `postgres` and `pgbench`, once they are unpacked.
+pub fn postgres() -> Result<PathBuf> {
+    Ok(tools()?.join("postgresql/bin"))
+}
+
+/// The folder of `nginx`, once it is unpacked.
+pub fn nginx() -> Result<PathBuf> {
+    Ok(tools()?.join("nginx/programs"))
+}
+
+/// The folder of `prometheus` and `promtool`, once they are unpacked.
+pub fn prometheus() -> Result<PathBuf> {
+    Ok(tools()?.join("prometheus/programs"))
 }

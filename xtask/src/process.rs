@@ -32,6 +32,8 @@ impl Run for Command {
     }
 }
 
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
 /// A command that runs in the root of the checkout.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -43,6 +45,12 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
             command.env_remove(&name);
         }
+    }
+    // It also puts the debug build here, whose library would win over the one that a program of
+    // another build is linked with.
+    if let Some(folders) = env::var_os(LIBRARY_PATH) {
+        let others = env::split_paths(&folders).filter(|it| !it.starts_with(paths::target()));
+        command.env(LIBRARY_PATH, env::join_paths(others).unwrap_or_default());
     }
     command
 }

@@ -7,8 +7,11 @@ use anyhow::Result;
 use crate::paths;
 use crate::process::{Run, cargo, step};
 
-/// The packages that give `ktaud`, `ktau`, `libktau` and `libktau_mpi`, as arguments for cargo.
-pub const PRODUCT: &str = "-p ktaud -p ktau-cli -p ktau -p ktau-mpi";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The packages that give `ktaud`, `ktau`, `libktau` and the wrappers, as arguments for cargo.
+pub const PRODUCT: &str =
+    "-p ktaud -p ktau-cli -p ktau -p ktau-instrument -p ktau-kokkos -p ktau-mpi -p ktau-openmp";
 
 /// For tasks whose figures mean something only in an optimised build.
 #[derive(clap::Args)]
@@ -23,8 +26,15 @@ impl Profile {
 
     /// Runs `cargo build` with `selection`, and returns the folder that has the results.
     pub fn build(&self, selection: &str) -> Result<PathBuf> {
-        let (flag, folder) = if self.debug { ("", "debug") } else { ("--release", "release") };
-        step("build", || cargo(&format!("build {flag} {selection}")).run())?;
-        Ok(paths::target().join(folder))
+        step("build", || cargo(&format!("build {} {selection}", self.flag())).run())?;
+        Ok(paths::target().join(self.folder()))
+    }
+
+    pub fn flag(&self) -> &'static str {
+        if self.debug { "" } else { "--release" }
+    }
+
+    pub fn folder(&self) -> &'static str {
+        if self.debug { "debug" } else { "release" }
     }
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::needs::Needs;
 use crate::process::{Run, as_root, cargo, command, step};
-use crate::{paths, postgres};
+use crate::{paths, pythons};
 
 /// Installs those of `needs` that are missing.
 pub fn install(needs: &Needs) -> Result<()> {
@@ -24,7 +24,14 @@ pub fn install(needs: &Needs) -> Result<()> {
 pub fn path() -> Result<OsString> {
     let (python, npm) =
         (python_environment()?.join("bin"), npm_prefix()?.join("node_modules/.bin"));
-    path_with([python, npm, postgres::programs()?])
+    path_with([
+        python,
+        npm,
+        paths::postgres()?,
+        paths::nginx()?,
+        paths::prometheus()?,
+        pythons::programs()?,
+    ])
 }
 
 /// The caller's search path, after `folders` and before the administrator's.
@@ -45,6 +52,11 @@ pub fn rust_component(name: &str, evidence: &str) -> Result<()> {
         return Ok(());
     }
     step(&format!("install {name}"), || command("rustup").args(["component", "add", name]).run())
+}
+
+/// Adds the standard library for another machine.
+pub fn rust_target(target: &str) -> Result<()> {
+    rust_component(&format!("rust-std-{target}"), &format!("lib/rustlib/{target}/lib"))
 }
 
 /// Installs a crate's program of the same name, and returns the folder that holds it.

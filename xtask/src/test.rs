@@ -1,25 +1,28 @@
 //! `cargo xtask test`: builds as the user, and runs the end-to-end tests as root.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Result, ensure};
 
-use crate::process::{Run, as_root, cargo, command, is_root, step};
-use crate::programs::PRODUCT;
-use crate::{demo, dist, guest, needs, paths, postgres, setup};
+use crate::architecture::Architecture;
+use crate::process::{Run, as_root, cargo, is_root, step};
+use crate::programs::Profile;
+use crate::revision::{self, RELEASED};
+use crate::test_suite::Suite;
+use crate::{demo, dist, guest, miri, needs, paths, pythons, servers, setup};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also run the demo, try the packages, and run end-to-end tests in QEMU guests with Debian's kernels
+    /// Also run Miri and the demo, try the packages, and run end-to-end tests in QEMU guests with
+    /// Debian's kernels
     #[arg(long)]
     all: bool,
-    /// Run only this part, and build no more than it needs
+    /// Run only this part
     #[arg(long, value_name = "PART", conflicts_with = "all")]
     only: Option<Part>,
-    /// The kernel series of the guests
-    #[arg(long, value_name = "SERIES", default_values = ["6.1", "6.12"])]
+    /// The kernel series of the guests, for x86_64 unless the name says otherwise
+    #[arg(long, value_name = "SERIES", default_values = ["5.10", "6.1", "6.12", "7.0", "arm64-6.1", "arm64-6.12-16k"])]
     kernel: Vec<String>,
     /// Run only the tests whose name contains one of these. In guests, any test can be named
     filters: Vec<String>,
@@ -31,6 +34,8 @@ enum Part {
     Unit,
     /// End-to-end tests on this machine's kernel
     E2e,
+    /// The engine and the shared buffers under Miri, with a nightly toolchain
+    Miri,
     /// The demo, with the debug build
     Demo,
     /// Make the packages from the debug build, install them elsewhere and use them
@@ -44,26 +49,31 @@ pub fn run(options: &Options) -> Result<()> {
     let is_usual = |part| matches!(part, Part::Unit | Part::E2e);
     let wanted = |part| options.only.map_or(options.all || is_usual(part), |only| only == part);
     let filters = &options.filters;
+    let under_miri = || step("Miri", || miri::test(filters));
+    if options.only == Some(Part::Miri) {
+        return under_miri();
+    } else if options.only == Some(Part::Guests) {
+        return verdict(guest::run(&options.kernel, filters)?);
+    }
     setup::install(&needs::TESTS)?;
-    postgres::unpack()?;
-    let packages = if wanted(Part::Unit) {
-        "--workspace".into()
-    } else {
-        format!("{PRODUCT} -p ktau-tests -p ktau-tracing")
-    };
-    let suite = step("build", || build(&packages))?;
+    servers::unpack()?;
+    pythons::install()?;
+    let suite = step("build", || Suite::build(Architecture::HOST))?;
 
     let mut outcomes = Vec::new();
     if wanted(Part::Unit) {
-        outcomes.push(step("unit tests", || cargo_test("--exclude ktau-tests --tests", filters)));
+        outcomes.push(step("unit tests", || cargo_test("--tests", filters)));
         outcomes.push(step("documentation tests", || cargo_test("--doc", filters)));
     }
+    if wanted(Part::Miri) {
+        outcomes.push(under_miri());
+    }
     // Root would compile workloads as it needs them, but into the user's directory.
-    if wanted(Part::Guests) || wanted(Part::E2e) && !is_root() {
-        step("build the workloads", || command(paths::debug().join("build-workloads")).run())?;
+    if wanted(Part::E2e) && !is_root() {
+        step("build the workloads", || suite.build_workloads())?;
     }
     if wanted(Part::E2e) {
-        outcomes.push(step("end-to-end tests", || run_as_root(&suite, filters)));
+        outcomes.push(step("end-to-end tests", || run_as_root(&suite.program, filters)));
     }
     if wanted(Part::Demo) && filters.is_empty() {
         outcomes.push(step("demo", || demo::show(&paths::debug())));
@@ -72,23 +82,16 @@ pub fn run(options: &Options) -> Result<()> {
         outcomes.push(step("packages", dist::test));
     }
     if wanted(Part::Guests) {
-        let image = step("prepare the guests", || guest::Image::build(&suite, filters))?;
-        outcomes.extend(image.boot_each(&options.kernel)?);
+        outcomes.extend(guest::run(&options.kernel, filters)?);
     }
+    verdict(outcomes)
+}
+
+fn verdict(outcomes: Vec<Result<()>>) -> Result<()> {
     let failures = outcomes.into_iter().filter_map(Result::err);
     let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
     ensure!(failures.is_empty(), "{}", failures.join("\nerror: "));
     Ok(())
-}
-
-/// Builds programs, libraries and examples, and returns the program with the end-to-end tests.
-fn build(packages: &str) -> Result<PathBuf> {
-    let targets = "--lib --bins --examples --test e2e --message-format json-render-diagnostics";
-    let messages = cargo(&format!("build {packages} {targets}")).read()?;
-    let mut messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let suite = messages.find(|message| message["target"]["name"] == "e2e");
-    let suite = suite.as_ref().and_then(|message| message["executable"].as_str());
-    Ok(suite.context("cargo built no end-to-end tests")?.into())
 }
 
 fn cargo_test(selection: &str, filters: &[String]) -> Result<()> {
@@ -99,6 +102,13 @@ fn cargo_test(selection: &str, filters: &[String]) -> Result<()> {
 fn run_as_root(suite: &Path, filters: &[String]) -> Result<()> {
     let passed_on = ["CI", "KTAU_KEEP_LABS", "RUST_BACKTRACE", "RUST_TEST_THREADS"];
     let passed_on = passed_on.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
-    let environment: Vec<_> = passed_on.chain([("PATH", setup::path()?)]).collect();
+    let mut environment: Vec<_> = passed_on.chain([("PATH", setup::path()?)]).collect();
+    // Without the release's build, its tests say that they cannot run.
+    let is_asked_for = filters.is_empty() || filters.iter().any(|name| name.contains("compat"));
+    let provide = if is_asked_for { revision::build } else { revision::folder };
+    match provide(RELEASED, &Profile::DEBUG) {
+        Ok(folder) => environment.push(("KTAU_RELEASED", folder.into())),
+        Err(error) => eprintln!("warning: {error:#}"),
+    }
     as_root(suite, &environment).args(filters).run()
 }

@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
-use ktau_core::cost::{Amount, Cost};
-use ktau_core::profile::Profile;
+use ktau_core::model::cost::{Amount, Cost};
+use ktau_core::model::profile::Profile;
+use ktau_core::near;
 use ktau_core::text::printable;
 use ktau_core::{Group, units};
-use ktau_symbols::near;
 
 use super::routine;
 

@@ -1,10 +1,11 @@
 //! Tells a routine that never ran from a misspelt one, a limit on which would always hold.
 
-use ktau_core::event::EventTable;
+use ktau_core::model::event::EventTable;
+use ktau_core::model::routine;
+use ktau_core::near;
 use ktau_core::text::printable;
-use ktau_core::{Group, Kind, routine};
-use ktau_symbols::near;
-use syscalls::{x86, x86_64};
+use ktau_core::{Group, Kind};
+use syscalls::{arm, x86, x86_64};
 
 /// Refuses a name that no profile could hold.
 pub fn check_name(group: Group, name: &str) -> Result<(), String> {
@@ -42,7 +43,7 @@ pub fn check_in_profile(group: Group, name: &str, events: &EventTable) -> Result
         let advice =
             near::suggestion(name, seen).unwrap_or_else(|| "limit `irqs` instead".to_owned());
         Err(format!("no thread met an interrupt of that name, so it may be misspelt; {advice}"))
-    } else if syscall.parse::<x86::Sysno>().is_ok()
+    } else if (syscall.parse::<x86::Sysno>().is_ok() || syscall.parse::<arm::Sysno>().is_ok())
         && syscall.parse::<x86_64::Sysno>().is_err()
         && !events.events().iter().any(|event| event.kind == Kind::CompatSyscall)
     {
@@ -64,10 +65,12 @@ fn names(group: Group) -> Vec<String> {
     let prefixed = |prefix: &str, names: &mut dyn Iterator<Item = &str>| -> Vec<String> {
         names.map(|name| [prefix, name].concat()).collect()
     };
+    // x86_64 has every call that aarch64 has.
     let syscalls = || {
         x86_64::Sysno::iter()
             .map(|call| call.name())
             .chain(x86::Sysno::iter().map(|call| call.name()))
+            .chain(arm::Sysno::iter().map(|call| call.name()))
     };
     let on_sockets = |prefix| prefixed(prefix, &mut syscalls().chain([routine::RECEIVE]));
     let listed = |names: &[&str]| prefixed("", &mut names.iter().copied());

@@ -3,11 +3,26 @@
 use std::io::{self, Write};
 
 use ktau_core::Group;
-use ktau_core::cost::Cost;
-use ktau_core::profile::{Profile, Thread};
+use ktau_core::model::cost::Cost;
+use ktau_core::model::estimates::Estimates;
+use ktau_core::model::profile::{Function, Profile, Thread};
+use ktau_core::model::tree::FlatRow;
 use ktau_core::text::printable;
 
 use crate::load;
+
+/// These come last, so that the others keep their places.
+const LATER_COLUMNS: [&str; 9] = [
+    "object",
+    "source",
+    "total_samples",
+    "self_samples",
+    "total_on_cpu_ns",
+    "self_on_cpu_ns",
+    "throttled",
+    "throttled_at_ns",
+    "skipped_calls",
+];
 
 pub struct CsvWriter<W: Write> {
     out: csv::Writer<W>,
@@ -33,6 +48,7 @@ impl<W: Write> CsvWriter<W> {
         for extent in ["total", "self"] {
             header.extend(columns.iter().map(|column| format!("{extent}_{column}")));
         }
+        header.extend(LATER_COLUMNS.map(str::to_owned));
         writer.row(header)?;
         Ok(writer)
     }
@@ -47,7 +63,12 @@ impl<W: Write> CsvWriter<W> {
     }
 
     fn thread(&mut self, part: &Profile, thread: &Thread) -> io::Result<()> {
-        for (function, row) in thread.tree.functions.iter().zip(thread.tree.flat()) {
+        let tree = thread.shown_tree();
+        for (function, row) in tree.functions.iter().zip(tree.flat()) {
+            if row.is_only_skipped(function) {
+                continue;
+            }
+            let counted = |figure| (!function.is_frame()).then_some(figure);
             let mut cells = load::numbers(thread).map(|n| n.to_string()).to_vec();
             cells.extend([
                 text(load::host(thread)),
@@ -55,23 +76,28 @@ impl<W: Write> CsvWriter<W> {
                 thread.tid.to_string(),
             ]);
             cells.extend([&thread.name, &function.name, &function.file].map(|name| text(name)));
-            let line = Some(function.line.into()).filter(|&line| line != 0);
+            let line = function.known_line().map(u64::from);
             let shortest_ns = function.durations.range_ns.map(|range| range.0);
-            let figures =
-                [line, Some(row.calls), Some(row.open.into()), Some(function.errors), shortest_ns]
-                    .into_iter()
-                    .chain([0.5, 0.9, 0.99, 1.0].map(|part| function.durations.quantile_ns(part)))
-                    .chain(self.figures(part, &row.total))
-                    .chain(self.figures(part, &row.own));
-            cells.extend(
-                figures.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default()),
-            );
+            let figures = [
+                line,
+                counted(row.calls),
+                counted(row.open.into()),
+                counted(function.errors),
+                shortest_ns,
+            ]
+            .into_iter()
+            .chain([0.5, 0.9, 0.99, 1.0].map(|part| function.durations.quantile_ns(part)))
+            .chain(self.figures(part, &row.total))
+            .chain(self.figures(part, &row.own));
+            cells.extend(figures.map(number));
+            cells.extend(later_cells(part, function, &row));
             self.row(cells)?;
         }
         Ok(())
     }
 
-    fn figures(&self, Profile { run, events, .. }: &Profile, cost: &Cost) -> Vec<Option<u64>> {
+    fn figures(&self, part: &Profile, cost: &Cost) -> Vec<Option<u64>> {
+        let Profile { run, events, .. } = part;
         let known = |group, figure| run.measured.contains(group).then_some(figure);
         let mut figures = vec![Some(cost.wall_ns()), known(Group::Kernel, cost.user_ns)];
         let groups = cost.groups(events);
@@ -82,10 +108,8 @@ impl<W: Write> CsvWriter<W> {
                     .map(|figure| known(group, figure)),
             );
         }
-        let estimates = run.calibration.map(|calibration| calibration.estimate(cost, events));
-        figures.push(estimates.map(|estimates| estimates.overhead_ns));
-        figures
-            .push(estimates.and_then(|estimates| known(Group::Kernel, estimates.unseen_kernel_ns)));
+        let estimates = Estimates::of(cost, part);
+        figures.extend([estimates.overhead_ns, estimates.unseen_kernel_ns]);
         figures.extend(self.counters.iter().map(|name| Some(cost.counter(events, name))));
         figures
     }
@@ -97,6 +121,31 @@ impl<W: Write> CsvWriter<W> {
             other => io::Error::other(format!("{other:?}")),
         })
     }
+}
+
+fn later_cells(
+    part: &Profile,
+    function: &Function,
+    row: &FlatRow,
+) -> [String; LATER_COLUMNS.len()] {
+    let is_frame = function.is_frame();
+    let samples = |cost: &Cost| number(is_frame.then_some(cost.samples));
+    let on_cpu = |cost| number(Estimates::of(cost, part).on_cpu_ns);
+    [
+        text(&function.object),
+        if is_frame { "stacks" } else { "calls" }.to_owned(),
+        samples(&row.total),
+        samples(&row.own),
+        on_cpu(&row.total),
+        on_cpu(&row.own),
+        number(Some(function.throttled.into())),
+        number(function.throttled_at_ns),
+        number(function.known_skipped_calls().filter(|_| !is_frame)),
+    ]
+}
+
+fn number(figure: Option<u64>) -> String {
+    figure.map(|figure| figure.to_string()).unwrap_or_default()
 }
 
 /// An apostrophe keeps a spreadsheet from running a name as a formula. A name that begins with

@@ -3,17 +3,17 @@
 use std::io::{self, Write};
 use std::rc::Rc;
 
-use ktau_core::cost::Cost;
-use ktau_core::profile::{CallTree, Profile};
+use ktau_core::model::profile::{CallTree, Profile};
 
 use super::stacks::{self, Frame, Spent};
 
 pub fn write(mut out: impl Write, profile: &Profile, tree: &CallTree) -> io::Result<()> {
-    stacks::for_each(profile, tree, escape, |stack, spent| match spent {
-        Spent::User(_, &Cost { user_ns: ns, .. }) | Spent::Kernel(_, ns) if ns > 0 => {
-            writeln!(out, "{} {ns}", stack.join(";"))
-        }
-        _ => Ok(()),
+    stacks::for_each(profile, tree, escape, |stack, spent| {
+        let ns = match spent {
+            Spent::User(_, cost) => cost.user_ns,
+            Spent::Kernel(routine) => routine.amount.exclusive_ns,
+        };
+        if ns > 0 { writeln!(out, "{} {ns}", stack.join(";")) } else { Ok(()) }
     })
 }
 

@@ -1,9 +1,9 @@
 //! The call tree as stacks that end in kernel frames, for flame graphs and pprof.
 
-use ktau_core::cost::Cost;
-use ktau_core::profile::{CallTree, Profile};
+use ktau_core::model::cost::{Cost, Routine};
+use ktau_core::model::profile::{CallTree, Profile};
+use ktau_core::model::tree::Step;
 use ktau_core::text::printable;
-use ktau_core::tree::Step;
 
 use crate::names::function_label;
 
@@ -11,6 +11,8 @@ use crate::names::function_label;
 /// The cost of deeper frames goes to one frame of this name.
 const DEEPEST_STACK: usize = 512;
 const DEEPER: &str = "[deeper frames]";
+/// The frame of the samples that were taken in the kernel.
+const SAMPLED_KERNEL: &str = "[kernel, sampled]";
 /// The flame graph tools' mark for a kernel frame.
 const KERNEL_MARK: &str = "_[k]";
 
@@ -19,6 +21,7 @@ pub(super) struct Frame {
     pub name: String,
     pub file: String,
     pub line: u32,
+    pub object: String,
 }
 
 /// What was spent with exactly one stack.
@@ -26,8 +29,7 @@ pub(super) struct Frame {
 pub(super) enum Spent<'a> {
     /// Calls, and the cost of which only user time and counters belong here.
     User(u64, &'a Cost),
-    /// Calls and exclusive time.
-    Kernel(u64, u64),
+    Kernel(&'a Routine),
 }
 
 /// Hands over each stack, outermost frame first. `intern` turns a frame into what stacks hold.
@@ -45,7 +47,12 @@ pub(super) fn for_each<F: Clone, E>(
             None if label.is_empty() => "\\x".to_owned(),
             None => label,
         };
-        intern(Frame { name, file: printable(&function.file), line: function.line })
+        intern(Frame {
+            name,
+            file: printable(&function.file),
+            line: function.line,
+            object: printable(&function.object),
+        })
     });
     let functions: Vec<F> = functions.collect();
 
@@ -73,11 +80,18 @@ pub(super) fn for_each<F: Clone, E>(
                 std::mem::take(&mut deeper)
             }
         };
-        visit(&stack, Spent::User(calls, &cost))?;
+        let mut in_kernel = Cost::of_user_ns(cost.sampled_kernel_ns());
+        in_kernel.samples = cost.kernel_samples;
+        visit(&stack, Spent::User(calls, &cost.without(&in_kernel)))?;
+        if in_kernel.samples > 0 {
+            stack.push(intern(bare(format!("{SAMPLED_KERNEL}{KERNEL_MARK}"))));
+            visit(&stack, Spent::User(0, &in_kernel))?;
+            stack.pop();
+        }
         for routine in cost.routines(&profile.events) {
             let names = [routine.group.name(), &printable(&routine.name)];
             stack.extend(names.map(|name| intern(bare(format!("{name}{KERNEL_MARK}")))));
-            visit(&stack, Spent::Kernel(routine.amount.calls, routine.amount.exclusive_ns))?;
+            visit(&stack, Spent::Kernel(&routine))?;
             stack.truncate(stack.len() - 2);
         }
         stack.truncate(depth);

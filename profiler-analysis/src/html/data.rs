@@ -1,27 +1,33 @@
 //! The figures in the page. `page/profile.js` describes each field.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::borrow::Cow;
 
 use ktau_core::Group;
-use ktau_core::cost::Cost;
-use ktau_core::event::{Cause, Event};
-use ktau_core::profile::Profile;
+use ktau_core::model::profile::Profile;
+use ktau_core::model::remainder::Remainder;
 use ktau_core::text::printable;
-use ktau_core::units::{count, counted, duration};
+use ktau_core::units::{count, counted, duration, percent};
 use serde::Serialize;
 
+use super::facts::{Fact, estimate_facts, given};
 use super::function::{Profiled, profiled_functions};
-use super::heat::Heat;
+use super::heat_map::{HeatMap, HeatMapBuilder};
+use super::leaves::{Leaves, Part, parts};
+use super::parallel::Parallel;
+use super::paths::Paths;
+use super::period::Period;
+use super::timeline::{Column, SMALLER_PATHS, TimelineBuilder};
 use crate::caveats;
-use crate::figures::time_and_share;
+use crate::load::{self, Source};
 use crate::names::{command_line, start_of};
-use crate::parts::part_of;
-use crate::sink::{Sink, culprit};
+use crate::overview::Overview;
+use crate::parallel::{BetweenRanks, Listing};
+use crate::parts::own_costs;
+use crate::ranks::{OUTLIER_CAVEAT, RanksBuilder};
 use crate::totals::Totals;
 
-/// A name and a value.
-pub(super) type Fact = (String, String);
+/// The causes of waits that the page has, of either sort.
+const MOST_HOLDUPS: usize = 100;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,133 +36,113 @@ pub(super) struct Data {
     facts: Vec<Fact>,
     notices: Vec<String>,
     notes: Vec<String>,
+    percentile_caveat: &'static str,
+    outlier_caveat: &'static str,
     kernel_measured: bool,
+    /// Whether the first part is user time.
+    divided: bool,
     parts: Vec<Part>,
-    routines: Vec<Routine>,
-    leaves: Vec<Leaf>,
+    #[serde(flatten)]
+    leaves: Leaves,
     functions: Vec<Profiled>,
     paths: Paths,
-    heat: Heat,
-}
-
-#[derive(Serialize)]
-struct Part {
-    name: &'static str,
-    measured: bool,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub(super) struct Routine {
-    part: usize,
-    name: String,
-}
-
-impl Routine {
-    pub fn new(group: Group, name: &str) -> Self {
-        Self { part: part_of(group), name: printable(name) }
-    }
-}
-
-/// Where an event's exclusive time lies in the flame graph.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-struct Leaf {
-    routine: u64,
-    cause: String,
-}
-
-#[derive(Default, Serialize)]
-struct Paths {
-    parent: Vec<u32>,
-    function: Vec<u32>,
-    calls: Vec<u64>,
-    own: Vec<Vec<u64>>,
-}
-
-/// Distinct items, which the page refers to by their places.
-pub(super) struct Numbered<T> {
-    pub items: Vec<T>,
-    places: HashMap<T, u64>,
-}
-
-impl<T> Default for Numbered<T> {
-    fn default() -> Self {
-        Self { items: Vec::new(), places: HashMap::new() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbered<T> {
-    pub fn place(&mut self, item: T) -> u64 {
-        *self.places.entry(item).or_insert_with_key(|item| {
-            self.items.push(item.clone());
-            self.items.len() as u64 - 1
-        })
-    }
+    whole: Period,
+    timeline: Vec<Column>,
+    programs: Option<Listing>,
+    heat: HeatMap,
+    parallel: Parallel,
 }
 
 impl Data {
-    pub fn new(profile: &Profile, totals: &Totals, heat: Heat) -> Self {
-        let measured = profile.run.measured;
-        let kernel_measured = measured.contains(Group::Kernel);
-        let first =
-            Part { name: if kernel_measured { "user" } else { "wall time" }, measured: true };
-        let groups = Group::PARTS
-            .map(|group| Part { name: group.name(), measured: measured.contains(group) });
-        let (mut routines, mut leaves) = (Numbered::default(), Numbered::default());
-        let leaf_of_event: Vec<_> = (profile.events.events().iter())
-            .map(|event| Some(leaves.place(leaf_of(event, &mut routines)?)))
-            .collect();
+    pub fn new(
+        (profile, overview): (&Profile, &Overview),
+        (heat, ranks): (HeatMapBuilder, RanksBuilder),
+        between: BetweenRanks,
+    ) -> Self {
+        let totals = &overview.totals;
+        let of_program = match totals.has_frames() {
+            true => Cow::Owned(totals.tree.without_library_frames(None)),
+            false => Cow::Borrowed(&totals.tree),
+        };
+        let with_libraries = own_costs(&of_program);
+        let mut leaves = Leaves::default();
+        let (packer, idle) = (leaves.packer(&profile.events), totals.idle(profile));
+        let costs = (0..).zip(&totals.tree.nodes).map(|(index, node)| {
+            (index, node.calls, packer.packed(&node.own, idle.of_node(index as usize)))
+        });
+        let functions = Vec::from_iter((0..totals.flat.len()).map(Some));
+        let launcher = caveats::of_launcher(profile, &overview.launcher);
         Self {
             command: command_line(profile),
             facts: run_facts(profile, totals),
             notices: caveats::of_run(profile),
-            notes: caveats::of_threads(totals),
-            kernel_measured,
-            parts: [first].into_iter().chain(groups).collect(),
-            functions: profiled_functions(profile, totals, &mut routines),
-            routines: routines.items,
-            leaves: leaves.items,
-            paths: paths(totals, &leaf_of_event),
-            heat,
+            notes: launcher.into_iter().chain(caveats::of_threads(profile, totals)).collect(),
+            percentile_caveat: caveats::PERCENTILE_ERROR,
+            outlier_caveat: OUTLIER_CAVEAT,
+            kernel_measured: profile.run.measured.contains(Group::Kernel),
+            divided: Remainder::of(profile.run.measured) == Remainder::User,
+            parts: parts(profile, totals.waits.rows.is_some()),
+            functions: profiled_functions(profile, totals, &with_libraries, &packer),
+            paths: Paths::new(&totals.tree, &of_program),
+            whole: Period::new((profile, overview), &functions, costs.collect(), MOST_HOLDUPS),
+            leaves,
+            timeline: Vec::new(),
+            programs: (overview.programs.len() > 1).then(|| programs(profile, overview)),
+            heat: heat.finish((profile, overview), &ranks, &with_libraries),
+            parallel: Parallel::new(profile, between),
         }
     }
-}
 
-/// `None` for a counter, which takes no time.
-fn leaf_of(event: &Event, routines: &mut Numbered<Routine>) -> Option<Leaf> {
-    let share = event.shares().find(|share| share.exclusive)?;
-    let (prefix, name) = share.routine?;
-    let cause = match (Sink::of(event)?, &event.cause) {
-        (_, Cause::Unnamed) => None,
-        (Sink::Blocked(place), _) => place.map(|place| format!("in {}", printable(&place))),
-        (_, Cause::Task { .. }) => culprit(event).map(|task| format!("behind {task}")),
-        _ => culprit(event),
-    };
-    let routine = routines.place(Routine::new(share.group, &[prefix, name].concat()));
-    Some(Leaf { routine, cause: cause.unwrap_or_default() })
-}
-
-fn paths(totals: &Totals, leaf_of_event: &[Option<u64>]) -> Paths {
-    let mut paths = Paths::default();
-    for node in &totals.tree.nodes {
-        let leaves = node.own.events().iter().filter_map(|&(event, amount)| {
-            Some([(*leaf_of_event.get(event as usize)?)?, amount.calls, amount.exclusive_ns])
-        });
-        paths.parent.push(node.parent);
-        paths.function.push(node.function);
-        paths.calls.push(node.calls);
-        paths.own.push([node.own.user_ns].into_iter().chain(leaves.flatten()).collect());
+    /// Does nothing unless `source`, which `overview` is of, is a history of several intervals.
+    pub fn add_timeline(
+        &mut self,
+        source: &Source,
+        overview: &Overview,
+    ) -> Result<(), load::Error> {
+        let Some(history) = source.history().filter(|it| it.intervals().len() > 1) else {
+            return Ok(());
+        };
+        let builder = TimelineBuilder::new(overview, &mut self.leaves, &mut self.paths);
+        let (columns, adds_up) = builder.read(source, history)?;
+        self.timeline = columns;
+        let meaning =
+            "These had no room in the page's timeline. A report of this window alone has them.";
+        self.functions.push(Profiled::placeholder(SMALLER_PATHS, meaning));
+        if !adds_up {
+            let notice = "The timeline does not add up to the whole, as when ktaud joins intervals \
+                          while they are read. Make the page again.";
+            self.notices.push(notice.into());
+        }
+        Ok(())
     }
-    paths
+}
+
+fn programs(profile: &Profile, overview: &Overview) -> Listing {
+    let all_ns = overview.totals.times(profile).on_cpu_ns();
+    let rows = overview.programs.iter().map(|program| {
+        let ns = program.total.on_cpu_ns(&profile.events);
+        let cells =
+            [count(program.processes), count(program.threads), duration(ns), percent(ns, all_ns)];
+        (cells.to_vec(), program.name.clone())
+    });
+    Listing {
+        heading: "Programs, busiest first",
+        headers: match profile.run.measured.contains(Group::Sched) {
+            true => &["processes", "threads", "on CPU", "share", "program"],
+            false => &["processes", "threads", "wall", "share", "program"],
+        },
+        rows: rows.collect(),
+    }
 }
 
 fn run_facts(profile: &Profile, totals: &Totals) -> Vec<Fact> {
     let run = &profile.run;
     let hosts = match totals.hosts.len() {
-        0 | 1 => totals.hosts.first().filter(|host| !host.is_empty()).map(|host| printable(host)),
+        0 | 1 => totals.hosts.first().map(|host| printable(host)),
         several => Some(counted(several as u64, "host")),
     };
     let processes = totals.processes.len() as u64;
-    let has_losses = profile.losses.values().any(|&times| times > 0);
+    let has_losses = !profile.losses.is_empty();
     let facts = [
         ("ran for", Some(duration(run.duration_ns))),
         ("from", start_of(run)),
@@ -168,21 +154,4 @@ fn run_facts(profile: &Profile, totals: &Totals) -> Vec<Fact> {
         ("ktau's own work, cut out", (totals.ktau_ns > 0).then(|| duration(totals.ktau_ns))),
     ];
     given(facts).chain(estimate_facts(profile, totals.whole())).collect()
-}
-
-/// The facts that have a value.
-pub(super) fn given<const N: usize>(
-    facts: [(&str, Option<String>); N],
-) -> impl Iterator<Item = Fact> {
-    facts.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)))
-}
-
-pub(super) fn estimate_facts(profile: &Profile, cost: &Cost) -> impl Iterator<Item = Fact> {
-    let estimates = profile.run.calibration.map(|it| it.estimate(cost, &profile.events));
-    let amount = |ns| time_and_share(ns, cost.wall_ns());
-    let unseen = estimates.filter(|_| profile.run.measured.contains(Group::Kernel));
-    given([
-        ("estimated overhead", estimates.map(|it| amount(it.overhead_ns))),
-        ("unseen kernel time", unseen.map(|it| amount(it.unseen_kernel_ns))),
-    ])
 }

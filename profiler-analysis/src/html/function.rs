@@ -1,47 +1,74 @@
 //! What the page knows of each function.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use ktau_core::Group;
-use ktau_core::cost::Cost;
-use ktau_core::event::EventTable;
-use ktau_core::histogram::{Histogram, bounds_of};
-use ktau_core::profile::Profile;
+use ktau_core::model::cost::Cost;
+use ktau_core::model::histogram::{Histogram, bounds_of};
+use ktau_core::model::profile::{Origin, Profile, SlowCall};
 use ktau_core::text::printable;
 use ktau_core::units::{count, duration};
 use serde::Serialize;
 
-use super::data::{Fact, Numbered, Routine, estimate_facts, given};
-use crate::names::timestamp;
-use crate::parts::{Parts, part_of, parts_of};
+use super::facts::{Fact, estimate_facts, given};
+use super::leaves::Packer;
+use crate::caveats::dominating_estimates;
+use crate::chain::Chain;
+use crate::coverage::Coverage;
+use crate::names::{source_place, timestamp};
+use crate::sink::breakdown_text;
 use crate::tail::Tail;
 use crate::totals::Totals;
+use crate::waits::main_holdups;
 
 /// Explaining one function's tail walks every call path. This bounds the steps for all of them.
 const TAIL_STEPS: usize = 4_000_000;
 const LEAST_TAILS: usize = 10;
 const SLOW_CALLS_SHOWN: usize = 5;
+const CAUSES_SHOWN: usize = 3;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Profiled {
     name: String,
-    calls: u64,
-    total: Vec<u64>,
-    own: Vec<u64>,
-    groups: Vec<(usize, u64, u64)>,
+    /// Whether it comes from stacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    frame: bool,
+    /// Whether the estimates dominate its own cost, that with its library calls, and its total.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dominated: Option<[bool; 3]>,
     facts: Vec<Fact>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
+    /// The cost of its callees, if it comes from a flat profile, which has no paths for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hidden: Option<Vec<u64>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    lacks_paths: bool,
+    throttled: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     latency: Option<Latency>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tail: Option<Explanation>,
-    /// Time of day, thread and cost.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    slowest: Vec<(String, String, Parts)>,
+    slowest: Vec<Slow>,
+}
+
+impl Profiled {
+    /// One that stands for others, and so has no calls.
+    pub fn placeholder(name: &str, meaning: &str) -> Self {
+        Self { name: name.into(), frame: true, warnings: vec![meaning.into()], ..Self::default() }
+    }
+}
+
+#[derive(Serialize)]
+struct Slow {
+    time: u64,
+    at: String,
+    thread: String,
+    /// Empty if the kernel was not measured.
+    cause: String,
+    chains: Vec<Chain>,
 }
 
 #[derive(Serialize)]
@@ -57,30 +84,30 @@ struct Explanation {
     causes: Vec<(String, u64, u64, bool)>,
 }
 
+/// `with_libraries` has each function's own cost with that of its library calls.
 pub(super) fn profiled_functions(
     profile: &Profile,
     totals: &Totals,
-    routines: &mut Numbered<Routine>,
+    with_libraries: &[Cow<Cost>],
+    packer: &Packer,
 ) -> Vec<Profiled> {
-    let events = &profile.events;
     let profiled = |index: usize| {
         let (function, row) = (&totals.tree.functions[index], &totals.flat[index]);
-        let groups = row.total.groups(events);
-        let groups =
-            Group::PARTS.map(|group| (part_of(group), groups[group].calls, groups[group].time_ns));
         let slowest = totals.across[index].slowest.iter().take(SLOW_CALLS_SHOWN);
-        let slowest = slowest.map(|(call, thread)| {
-            (timestamp(call.started_unix_ns), thread.to_string(), parts_of(&call.cost, events))
-        });
+        let slowest = slowest.map(|(call, thread)| slow(profile, totals, call, thread));
+        let dominated = [&row.own, &with_libraries[index], &row.total]
+            .map(|cost| dominating_estimates(profile, cost, function.is_frame()).is_some());
         Profiled {
             name: totals.label(index),
-            calls: row.calls,
-            total: packed(&row.total, events, routines),
-            own: packed(&row.own, events, routines),
-            groups: groups.into_iter().filter(|&(_, calls, ns)| calls > 0 || ns > 0).collect(),
+            throttled: function.throttled,
+            frame: function.is_frame(),
+            dominated: dominated.contains(&true).then_some(dominated),
             facts: facts(profile, totals, index),
-            warnings: warnings(totals, index),
-            lacks_paths: function.hidden_callees.is_some(),
+            warnings: warnings(profile, totals, index),
+            hidden: function
+                .hidden_callees
+                .as_ref()
+                .map(|it| packer.packed(&it.1, &Cost::default())),
             latency: latency(&function.durations),
             tail: None,
             slowest: slowest.collect(),
@@ -103,21 +130,35 @@ pub(super) fn profiled_functions(
     functions
 }
 
-fn packed(cost: &Cost, events: &EventTable, routines: &mut Numbered<Routine>) -> Vec<u64> {
-    let figures = cost.routines(events).into_iter().flat_map(|routine| {
-        let place = routines.place(Routine::new(routine.group, &routine.name));
-        [place, routine.amount.calls, routine.amount.time_ns, routine.amount.exclusive_ns]
-    });
-    [cost.user_ns].into_iter().chain(figures).collect()
+fn slow(profile: &Profile, totals: &Totals, call: &SlowCall, thread: &str) -> Slow {
+    // The cause says all that is known of the others.
+    let waits = totals.waits.of_call(call).iter().filter(|wait| wait.reason.is_explained());
+    let holdups = main_holdups(waits);
+    let is_known = profile.run.measured.contains(Group::Kernel);
+    Slow {
+        time: call.cost.wall_ns(),
+        at: timestamp(call.started_unix_ns),
+        thread: thread.to_owned(),
+        cause: if is_known {
+            breakdown_text(&call.cost, profile, CAUSES_SHOWN)
+        } else {
+            String::new()
+        },
+        chains: holdups.iter().map(|it| Chain::of(it, totals.processes.len() > 1)).collect(),
+    }
 }
 
 fn facts(profile: &Profile, totals: &Totals, index: usize) -> Vec<Fact> {
     let (function, total) = (&totals.tree.functions[index], &totals.flat[index].total);
-    let place = || printable(&format!("{}:{}", function.file, function.line));
     let threads = totals.across[index].threads;
+    let has_modes = function.is_frame() && profile.run.samples_kernel();
     let facts = given([
         ("threads", (threads > 1).then(|| count(threads))),
-        ("at", (!function.file.is_empty()).then(place)),
+        ("at", source_place(function)),
+        ("in", (!function.object.is_empty()).then(|| printable(&function.object))),
+        ("inlined", (function.origin == Origin::InlinedFrame).then(|| "yes".to_owned())),
+        ("samples", function.is_frame().then(|| count(total.samples))),
+        ("of them in the kernel", has_modes.then(|| count(total.kernel_samples))),
         ("measured by", function.probed.then(|| "probes".to_owned())),
         ("labels", (!function.labels.is_empty()).then(|| printable(&function.labels.join(", ")))),
         ("errors", (function.errors > 0).then(|| count(function.errors))),
@@ -129,16 +170,14 @@ fn facts(profile: &Profile, totals: &Totals, index: usize) -> Vec<Fact> {
     facts.chain(counters).chain(estimate_facts(profile, total)).collect()
 }
 
-fn warnings(totals: &Totals, index: usize) -> Vec<String> {
+fn warnings(profile: &Profile, totals: &Totals, index: usize) -> Vec<String> {
     let function = &totals.tree.functions[index];
     let unwound = || {
         format!("Calls left without a stop, whose end is not exact: {}.", count(function.unwound))
     };
-    let throttled =
-        "Switched off part of the way, for being tiny and hot: later calls are missing.";
     let open = "A call was still running at the end. It is counted.";
     let warnings = [
-        function.throttled.then(|| throttled.to_owned()),
+        Coverage::of(function).map(|coverage| coverage.sentence("It", &profile.run)),
         (function.unwound > 0).then(unwound),
         (totals.flat[index].open && index != 0).then(|| open.to_owned()),
     ];

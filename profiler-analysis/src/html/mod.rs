@@ -4,32 +4,51 @@
 //! page only through that JSON, and the scripts only ever set text.
 
 mod data;
+mod facts;
 mod function;
-mod heat;
+mod heat_map;
+mod leaves;
+mod numbered;
+mod parallel;
+mod paths;
+mod period;
+mod timeline;
 
 use std::io::{self, Write};
 
-use ktau_core::event::EventTable;
-use ktau_core::profile::{Profile, Thread};
+use ktau_core::model::event::EventTable;
+use ktau_core::model::profile::{Profile, Thread};
 
 use self::data::Data;
-use self::heat::HeatBuilder;
+use self::heat_map::HeatMapBuilder;
 use crate::load::{self, Source};
+use crate::overview::{Overview, OverviewBuilder};
+use crate::parallel::BetweenRanks;
 use crate::totals::TotalsBuilder;
 
 /// JavaScript modules, each after those that it imports. They are joined into one script, so no
 /// two may declare the same name at the top level.
-const MODULES: [&str; 11] = [
+const MODULES: &[&str] = &[
     include_str!("page/profile.js"),
     include_str!("page/format.js"),
     include_str!("page/dom.js"),
+    include_str!("page/state.js"),
+    include_str!("page/names.js"),
     include_str!("page/bars.js"),
-    include_str!("page/header.js"),
+    include_str!("page/sorting.js"),
+    include_str!("page/calltree.js"),
+    include_str!("page/view.js"),
+    include_str!("page/chain.js"),
+    include_str!("page/summary.js"),
     include_str!("page/frames.js"),
     include_str!("page/flame.js"),
     include_str!("page/table.js"),
+    include_str!("page/slow.js"),
     include_str!("page/details.js"),
+    include_str!("page/waits.js"),
     include_str!("page/heat.js"),
+    include_str!("page/matrix.js"),
+    include_str!("page/timeline.js"),
     include_str!("page/main.js"),
 ];
 
@@ -45,45 +64,59 @@ const HEAD: &str = r#"<!doctype html>
 /// Everything that the page shows.
 pub struct HtmlReport(Data);
 
-#[derive(Default)]
 struct Builder {
-    totals: TotalsBuilder,
-    heat: HeatBuilder,
+    overview: OverviewBuilder,
+    heat: HeatMapBuilder,
+    between: BetweenRanks,
 }
 
 impl Builder {
-    fn add(&mut self, events: &EventTable, thread: &Thread) {
-        self.totals.add(thread);
-        self.heat.add(events, thread);
+    fn new() -> Self {
+        Self {
+            overview: OverviewBuilder::new(TotalsBuilder::default(), usize::MAX),
+            heat: HeatMapBuilder::default(),
+            between: BetweenRanks::default(),
+        }
     }
 
-    fn finish(self, profile: &Profile) -> HtmlReport {
-        let totals = self.totals.finish();
-        HtmlReport(Data::new(profile, &totals, self.heat.finish(profile, &totals)))
+    fn add(&mut self, events: &EventTable, thread: &Thread) {
+        self.overview.add(events, thread);
+        self.heat.add(events, thread, self.overview.rank_count());
+        self.between.add(thread);
+    }
+
+    fn finish(self, profile: &Profile) -> (Data, Overview) {
+        let (overview, ranks) = self.overview.finish_with_ranks(&profile.events);
+        (Data::new((profile, &overview), (self.heat, ranks), self.between), overview)
     }
 }
 
 impl HtmlReport {
     /// Reads one thread at a time, so that a large job need not fit in memory.
     pub fn read(source: &Source) -> Result<Self, load::Error> {
-        let mut builder = Builder::default();
+        let mut builder = Builder::new();
         let profile = source.for_each_thread(|run, thread| builder.add(&run.events, &thread))?;
-        Ok(builder.finish(&profile))
+        let (mut data, overview) = builder.finish(&profile);
+        data.add_timeline(source, &overview)?;
+        Ok(Self(data))
     }
 
     pub fn of(profile: &Profile) -> Self {
-        let mut builder = Builder::default();
-        profile.threads.iter().for_each(|thread| builder.add(&profile.events, thread));
-        builder.finish(profile)
+        let mut builder = Builder::new();
+        for thread in &profile.threads {
+            builder.add(&profile.events, thread);
+        }
+        Self(builder.finish(profile).0)
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (style, body) = (include_str!("page/style.css"), include_str!("page/body.html"));
+        let style = concat!(include_str!("page/style.css"), include_str!("page/views.css"));
+        let body = include_str!("page/body.html");
         write!(out, "{HEAD}<style>\n{style}</style>\n{body}")?;
         out.write_all(br#"<script id="profile" type="application/json">"#)?;
         serde_json::to_writer(WithoutTags(out), &self.0)?;
         out.write_all(b"</script>\n<script type=\"module\">\n")?;
-        for line in MODULES.into_iter().flat_map(without_imports) {
+        for line in MODULES.iter().flat_map(|module| without_imports(module)) {
             writeln!(out, "{line}")?;
         }
         out.write_all(b"</script>\n</html>\n")

@@ -1,13 +1,29 @@
 //! Names the functions that a process with compiler hooks, and no daemon, knew only by address.
 
-use ktau_core::code_address;
-use ktau_core::profile::{Function, Profile};
-use ktau_core::tree::TreeBuilder;
+use std::cell::RefCell;
+
+use ktau_core::model::code_address;
+use ktau_core::model::profile::{Function, Profile};
+use ktau_core::model::tree::TreeBuilder;
 use ktau_symbols::NameCache;
 
 pub(super) fn name_functions(profile: &mut Profile) {
-    let is_unnamed = |function: &Function| code_address::parse_name(&function.name).is_some();
-    let mut names = NameCache::default();
+    thread_local! {
+        /// A job's ranks have a record each, and all run one program.
+        static NAMES: RefCell<NameCache> = RefCell::default();
+    }
+    NAMES.with_borrow_mut(|names| name_with(profile, names));
+}
+
+fn name_with(profile: &mut Profile, names: &mut NameCache) {
+    let is_unnamed = |Function { name, .. }: &Function| {
+        code_address::parse_name(name).is_some() || code_address::parse_place(name).is_some()
+    };
+    for mpi in profile.threads.iter_mut().filter_map(|thread| thread.mpi.as_mut()) {
+        if mpi.collectives.iter().any(|site| code_address::parse_place(&site.name).is_some()) {
+            names.name_collectives(mpi);
+        }
+    }
     let mut unnamed_file = None;
     for tree in profile.threads.iter_mut().map(|thread| &mut thread.tree) {
         if tree.functions.iter().any(is_unnamed) {

@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use ktau_core::event::{Cause, Event, EventId};
-use ktau_core::profile::{Profile, Run, Thread};
-use ktau_core::roster::add_counts;
+use ktau_core::model::event::{Cause, Event, EventId};
+use ktau_core::model::profile::{Profile, Run, Thread};
 
 /// With more parts than this, culprits go by name alone. Their pids differ from node to node, and
 /// would make every merged cost as long as the job is wide.
@@ -37,7 +36,7 @@ impl Joiner {
             Some(true) => join_runs(&mut self.profile.run, part.run),
             _ => (self.profile.run, self.started) = (part.run, Some(has_threads)),
         }
-        add_counts(&mut self.profile.losses, part.losses);
+        self.profile.losses += &part.losses;
         part.warnings.retain(|warning| self.warnings.insert(warning.clone()));
         self.profile.warnings.append(&mut part.warnings);
 
@@ -49,7 +48,9 @@ impl Joiner {
         };
         let ids: Vec<EventId> = part.events.events().iter().cloned().map(intern).collect();
         if ids.iter().enumerate().any(|(old, &new)| old != new as usize) {
-            part.threads.iter_mut().for_each(|thread| thread.renumber(&ids));
+            for thread in &mut part.threads {
+                thread.renumber(&ids);
+            }
         }
         part.threads
     }

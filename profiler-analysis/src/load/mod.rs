@@ -8,27 +8,42 @@ mod hooked;
 mod join;
 mod nearby;
 pub mod tau_file;
+pub mod tau_merged;
+mod tau_repair;
 mod tau_thread;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
-use ktau_core::profile::{Profile, Thread};
-use ktau_core::text::{from_bytes, printable};
-use ktau_core::{output, record, tau};
+use ktau_core::format::{output, record, tau};
+use ktau_core::glob::Glob;
+use ktau_core::model::losses::Loss;
+use ktau_core::model::profile::{Profile, Thread};
 
 pub(crate) use self::encoding::decode_text;
+pub use self::encoding::shown;
 use self::join::Joiner;
+use self::tau_file::TauFile;
+use self::tau_merged::{MergedError, MergedThread};
+use self::tau_repair::Repair;
+use self::tau_thread::HOST_KEY;
 pub use self::tau_thread::profile_of_tau_files;
-
-/// The key in [`Thread::metadata`] under which a loaded thread has its host.
-const HOST_KEY: &str = "Hostname";
+use crate::history::{self, History, Window};
+use crate::names::program_name;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Directory(#[from] output::Error),
+    #[error(transparent)]
+    History(#[from] history::Error),
+    #[error(
+        "only a history has windows: record one with `ktaud --history 1h`. For a window of a \
+         trace, use `ktau replay`"
+    )]
+    NoHistory,
     #[error("cannot read {}: {cause}; check the path and its permissions", shown(.path))]
     Read { path: PathBuf, cause: io::Error },
     #[error("{} does not exist; {}", shown(.path), .nearby.as_deref().unwrap_or(
@@ -42,6 +57,10 @@ pub enum Error {
     Record { path: PathBuf, cause: record::DecodeError },
     #[error("{}:{cause}; the file is cut short or corrupt, so copy it again", shown(.path))]
     Tau { path: PathBuf, cause: tau_file::ParseError },
+    #[error("{}: {cause}", shown(.path))]
+    Merged { path: PathBuf, cause: MergedError },
+    #[error("{} holds several .ppk files; name one of them", shown(.0))]
+    SeveralPacked(PathBuf),
     #[error("{} holds no profile; {}", shown(.path), .nearby.as_deref().unwrap_or(
         "give the directory that `ktaud -o` or PROFILEDIR named, once the run has ended or \
          written a snapshot"
@@ -49,13 +68,10 @@ pub enum Error {
     Empty { path: PathBuf, nearby: Option<String> },
     #[error("{} is of another run than the records beside it; move it away", shown(.0))]
     MixedRuns(PathBuf),
-    #[error("no thread matches the choice of ranks, pids and threads; `--by thread` lists them")]
+    #[error(
+        "no thread matches the choice of ranks, pids, programs, cgroups and threads; `--by thread` lists them"
+    )]
     NoThreadSelected,
-}
-
-/// A path as text that is safe on a terminal.
-pub fn shown(path: &Path) -> String {
-    printable(&from_bytes(path.as_os_str().as_encoded_bytes()))
 }
 
 /// The host of a loaded thread; empty if unknown.
@@ -75,24 +91,57 @@ pub struct Selection {
     pub pids: Vec<u32>,
     /// Thread ids, or patterns for thread names.
     pub threads: Vec<String>,
+    /// Patterns for the names of programs.
+    pub programs: Vec<String>,
+    /// Patterns for the paths of cgroups, or for any one name in such a path.
+    pub cgroups: Vec<String>,
 }
 
 impl Selection {
     pub fn is_all(&self) -> bool {
-        self.nodes.is_empty() && self.pids.is_empty() && self.threads.is_empty()
+        self.nodes.is_empty()
+            && self.pids.is_empty()
+            && self.threads.is_empty()
+            && self.programs.is_empty()
+            && self.cgroups.is_empty()
     }
 
     /// The threads of a trace have no N yet, so their rank stands for it.
     pub fn allows_traced(&self, thread: &Thread) -> bool {
         self.allows(&Thread { node: thread.rank.unwrap_or(0), ..thread.clone() })
+            && self.allows_program(thread)
+    }
+
+    /// `threads` are in order, so each process begins with the thread that names its program.
+    pub fn apply(&self, threads: &mut Vec<Thread>) {
+        let mut process = None;
+        threads.retain(|thread| {
+            let id = (thread.node, thread.context);
+            process.take_if(|(last, _)| *last != id);
+            let (_, is_allowed) = *process.get_or_insert_with(|| (id, self.allows_program(thread)));
+            is_allowed && self.allows(thread)
+        });
+    }
+
+    fn allows_program(&self, thread: &Thread) -> bool {
+        let matches = |wanted: &String| Glob::text(wanted).matches(program_name(thread));
+        self.programs.is_empty() || self.programs.iter().any(matches)
     }
 
     fn allows(&self, thread: &Thread) -> bool {
         let named = |wanted: &String| {
-            wanted.parse() == Ok(thread.tid)
-                || wildmatch::WildMatch::new(wanted).matches(&thread.name)
+            wanted.parse() == Ok(thread.tid) || Glob::text(wanted).matches(&thread.name)
         };
-        (self.nodes.is_empty() || self.nodes.contains(&thread.node))
+        let holds = |wanted: &String| {
+            let (glob, path) = (Glob::text(wanted), thread.cgroup.as_deref().unwrap_or_default());
+            let ancestors = path.match_indices('/').map(|(end, _)| &path[..end]);
+            ancestors
+                .chain([path])
+                .chain(path.split('/'))
+                .any(|it| !it.is_empty() && glob.matches(it))
+        };
+        (self.cgroups.is_empty() || self.cgroups.iter().any(holds))
+            && (self.nodes.is_empty() || self.nodes.contains(&thread.node))
             && (self.pids.is_empty() || self.pids.contains(&thread.pid))
             && (self.threads.is_empty() || self.threads.iter().any(named))
     }
@@ -101,14 +150,22 @@ impl Selection {
 #[derive(Clone, Debug)]
 enum Part {
     Record(PathBuf),
+    /// The intervals of one host.
+    History(History),
     /// One thread's N, C and T, and its file in each metric.
-    Tau([i64; 3], Vec<PathBuf>),
+    Tau([i64; 3], Vec<PathBuf>, ProcessMetadata),
+    /// One thread of this file.
+    Merged(Arc<Path>, Arc<MergedThread>),
 }
+
+/// Shared by the threads of a process. The first one that names its host fills it in.
+type ProcessMetadata = Arc<OnceLock<BTreeMap<String, String>>>;
 
 /// An output directory that is read part by part. A part is what one collector wrote, or one
 /// thread of a TAU profile.
 pub struct Source {
     parts: Vec<Part>,
+    history: Option<History>,
     warnings: Vec<String>,
     pub selection: Selection,
     /// Told how many parts of how many have been read.
@@ -126,11 +183,15 @@ impl Source {
             _ => Error::Read { path: path.into(), cause },
         })?;
         let mut warnings = Vec::new();
-        let parts = if metadata.is_dir() {
-            let records = current_records(path, &mut warnings)?;
-            if records.is_empty() { tau_parts(path)? } else { records }
+        let history = if metadata.is_dir() { History::open(path)? } else { None };
+        let parts = if let Some(history) = &history {
+            history.by_host().map(Part::History).collect()
+        } else if metadata.is_dir() {
+            directory_parts(path, &mut warnings)?
         } else if path.extension().is_some_and(|extension| extension == "record") {
             vec![Part::Record(path.into())]
+        } else if tau_merged::is_named_so(path) {
+            merged_parts(path)?
         } else {
             if nearby::holds_run(nearby::parent(path)) {
                 warnings.push(format!(
@@ -139,14 +200,41 @@ impl Source {
                     shown(nearby::or_current(nearby::parent(path)))
                 ));
             }
-            vec![Part::Tau(tau_numbers(path).unwrap_or_default(), vec![path.into()])]
+            vec![Part::Tau(
+                tau_numbers(path).unwrap_or_default(),
+                vec![path.into()],
+                Arc::default(),
+            )]
         };
         if parts.is_empty() {
             // A run that has claimed the directory has yet to write.
             let nearby = nearby::suggestion(path, path).filter(|_| !nearby::holds_run(path));
             return Err(Error::Empty { path: path.into(), nearby });
         }
-        Ok(Self { parts, warnings, selection: Selection::default(), progress: Box::new(|_, _| {}) })
+        let (selection, progress) = (Selection::default(), Box::new(|_, _| {}));
+        Ok(Self { parts, history, warnings, selection, progress })
+    }
+
+    /// The intervals that it reads, if it is a history.
+    pub fn history(&self) -> Option<&History> {
+        self.history.as_ref()
+    }
+
+    /// Reads only this window of a history from now on.
+    pub fn narrow(&mut self, window: &Window) -> Result<(), Error> {
+        let history = self.history.as_mut().ok_or(Error::NoHistory)?;
+        history.narrow(window)?;
+        self.parts = history.by_host().map(Part::History).collect();
+        Ok(())
+    }
+
+    /// A source for a window of this history, with the same choice of threads.
+    pub fn within(&self, window: &Window) -> Result<Self, Error> {
+        let (history, selection) = (self.history.clone(), self.selection.clone());
+        let progress = Box::new(|_, _| {});
+        let mut part =
+            Self { parts: Vec::new(), history, warnings: Vec::new(), selection, progress };
+        part.narrow(window).map(|()| part)
     }
 
     /// Hands over each part with its selected threads, on an event table of its own.
@@ -171,7 +259,7 @@ impl Source {
             {
                 return Err(Error::MixedRuns(path.clone()).into());
             }
-            part.threads.retain(|thread| self.selection.allows(thread));
+            self.selection.apply(&mut part.threads);
             if self.selection.is_all() || !part.threads.is_empty() {
                 any_selected = true;
                 visit(index, part)?;
@@ -232,23 +320,14 @@ pub(crate) fn numbers(thread: &Thread) -> [u32; 3] {
 
 impl Part {
     fn read(&self) -> Result<Profile, Error> {
-        let bytes = |path: &PathBuf| {
-            fs::read(path).map_err(|cause| Error::Read { path: path.clone(), cause })
-        };
         let mut profile = match self {
-            Self::Record(path) => record::decode(&bytes(path)?)
+            Self::Record(path) => record::decode(&read(path)?)
                 .map_err(|cause| Error::Record { path: path.clone(), cause })?,
-            Self::Tau(numbers, paths) => {
-                let parse = |path| {
-                    tau_file::parse(&bytes(path)?).map_err(|cause| match tau_numbers(path) {
-                        None if cause.line == 1 => Error::NoProfile(path.clone()),
-                        _ => Error::Tau { path: path.clone(), cause },
-                    })
-                };
-                let files = paths.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-                // TAU's node -1 is a program that never set one.
-                profile_of_tau_files(numbers.map(|number| number.try_into().unwrap_or(0)), &files)
-            }
+            Self::History(history) => history.sum()?,
+            Self::Tau(numbers, paths, process) => read_tau(*numbers, paths, process)?,
+            Self::Merged(path, thread) => repaired(thread.numbers, thread.files(), |_, _| {
+                format!("{}, thread {}", shown(path), thread.label())
+            }),
         };
         profile.threads.sort_by_key(numbers);
         hooked::name_functions(&mut profile);
@@ -257,6 +336,62 @@ impl Part {
         }
         Ok(profile)
     }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    fs::read(path).map_err(|cause| Error::Read { path: path.into(), cause })
+}
+
+fn read_tau(
+    numbers: [i64; 3],
+    paths: &[PathBuf],
+    process: &ProcessMetadata,
+) -> Result<Profile, Error> {
+    let mut files = Vec::new();
+    for path in paths {
+        let mut file = tau_file::parse(&read(path)?).map_err(|cause| match tau_numbers(path) {
+            None if cause.line == 1 => Error::NoProfile(path.clone()),
+            _ => Error::Tau { path: path.clone(), cause },
+        })?;
+        if file.metadata.contains_key(HOST_KEY) {
+            process.get_or_init(|| tau_file::process_metadata(&file.metadata));
+        } else {
+            for (key, value) in process.get().into_iter().flatten() {
+                file.metadata.entry(key.clone()).or_insert_with(|| value.clone());
+            }
+        }
+        files.push(file);
+    }
+    Ok(repaired(numbers, files, |file, line| format!("{}:{line}", shown(&paths[file]))))
+}
+
+/// `place` tells the reader where a line of one of the `files` is.
+fn repaired(
+    numbers: [i64; 3],
+    mut files: Vec<TauFile>,
+    place: impl Fn(usize, usize) -> String,
+) -> Profile {
+    /// The loss counts the rest.
+    const MOST_WARNINGS: usize = 10;
+    let mut repairs = Vec::new();
+    for (index, file) in files.iter_mut().enumerate() {
+        let located = |Repair { line, text }| format!("{}: {text}", place(index, line));
+        repairs.extend(tau_repair::repair(file).into_iter().map(located));
+    }
+    // TAU's node -1 is a program that never set one.
+    let mut profile = profile_of_tau_files(numbers.map(|n| n.try_into().unwrap_or(0)), &files);
+    if !repairs.is_empty() {
+        profile.losses.add(Loss::TauRowsRepaired, repairs.len() as u64);
+        profile.warnings.extend(repairs.into_iter().take(MOST_WARNINGS));
+    }
+    profile
+}
+
+/// A collector writes its record first. So TAU's files are its own if a record has come meanwhile.
+fn directory_parts(dir: &Path, warnings: &mut Vec<String>) -> Result<Vec<Part>, Error> {
+    let of_tau = current_records(dir, &mut Vec::new())?.is_empty().then(|| tau_parts(dir));
+    let records = current_records(dir, warnings)?;
+    of_tau.filter(|_| records.is_empty()).unwrap_or(Ok(records))
 }
 
 /// The records of the run that the directory belongs to.
@@ -277,7 +412,26 @@ fn tau_numbers(path: &Path) -> Option<[i64; 3]> {
     tau::parse_file_name(path.file_name()?.to_str()?)
 }
 
-/// The profiles at the top or, as in ParaProf, those in `MULTI__*` if there are none.
+fn merged_parts(path: &Path) -> Result<Vec<Part>, Error> {
+    let file = fs::File::open(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
+    let threads =
+        tau_merged::parse(file).map_err(|cause| Error::Merged { path: path.into(), cause })?;
+    let path: Arc<Path> = path.into();
+    Ok(threads.into_iter().map(|thread| Part::Merged(path.clone(), thread.into())).collect())
+}
+
+/// The one file among `paths` that holds a whole job.
+fn merged_in(dir: &Path, paths: &[PathBuf]) -> Result<Option<PathBuf>, Error> {
+    let named = tau_merged::FILE_NAMES.map(|name| dir.join(name));
+    let mut packed = paths.iter().filter(|path| tau_merged::has_extension(path, "ppk"));
+    match (named.into_iter().find(|path| paths.contains(path)), packed.next(), packed.next()) {
+        (None, Some(_), Some(_)) => Err(Error::SeveralPacked(dir.into())),
+        (named, packed, _) => Ok(named.or(packed.cloned())),
+    }
+}
+
+/// The profiles at the top or, as in ParaProf, those in `MULTI__*` if there are none, or else a
+/// merged one.
 fn tau_parts(dir: &Path) -> Result<Vec<Part>, Error> {
     let list = |dir: &Path| {
         let entries = fs::read_dir(dir).and_then(|entries| {
@@ -285,7 +439,8 @@ fn tau_parts(dir: &Path) -> Result<Vec<Part>, Error> {
         });
         entries.map_err(|cause| Error::Read { path: dir.into(), cause })
     };
-    let mut paths = list(dir)?;
+    let top = list(dir)?;
+    let mut paths = top.clone();
     if !paths.iter().any(|path| tau_numbers(path).is_some()) {
         for folder in std::mem::take(&mut paths) {
             let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
@@ -301,5 +456,14 @@ fn tau_parts(dir: &Path) -> Result<Vec<Part>, Error> {
             threads.entry(numbers).or_default().push(path);
         }
     }
-    Ok(threads.into_iter().map(|(numbers, paths)| Part::Tau(numbers, paths)).collect())
+    if threads.is_empty()
+        && let Some(merged) = merged_in(dir, &top)?
+    {
+        return merged_parts(&merged);
+    }
+    let mut processes: BTreeMap<[i64; 2], ProcessMetadata> = BTreeMap::new();
+    let part = |(numbers @ [node, context, _], paths): ([i64; 3], _)| {
+        Part::Tau(numbers, paths, processes.entry([node, context]).or_default().clone())
+    };
+    Ok(threads.into_iter().map(part).collect())
 }

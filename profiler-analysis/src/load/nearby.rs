@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ktau_core::output;
-use ktau_symbols::near;
+use ktau_core::format::output;
+use ktau_core::near;
 
-use super::shown;
+use super::encoding::shown;
 
 /// Bounds the work in a large directory.
 const ENTRIES_TRIED: usize = 1000;
-const RUNS_NAMED: usize = 3;
 
 /// The directory that `path` lies in. It is empty for the current one.
 pub(super) fn parent(path: &Path) -> &Path {
@@ -26,7 +25,8 @@ pub(super) fn holds_run(dir: &Path) -> bool {
     matches!(output::run_id(or_current(dir)), Ok(Some(_)))
 }
 
-/// A question that names `dir` if it holds a run, or else the runs in it that are most like `typed`.
+/// A question that names `dir` if it holds a run, or else the runs in it that are most like
+/// `typed`.
 pub(super) fn suggestion(dir: &Path, typed: &Path) -> Option<String> {
     let mut runs: Vec<PathBuf> = if holds_run(dir) {
         vec![or_current(dir).into()]
@@ -36,8 +36,7 @@ pub(super) fn suggestion(dir: &Path, typed: &Path) -> Option<String> {
     };
     let distance = |run: &PathBuf| near::distance(&shown(typed), &shown(run));
     runs.sort_by_cached_key(|run| (distance(run).unwrap_or(usize::MAX), run.clone()));
-    let mut names: Vec<_> =
-        runs.iter().take(RUNS_NAMED).map(|run| format!("`{}`", shown(run))).collect();
-    names.extend((runs.len() > RUNS_NAMED).then(|| "another beside them".to_owned()));
-    (!names.is_empty()).then(|| format!("did you mean {}?", names.join(" or ")))
+    let names: Vec<_> = runs.iter().take(near::MOST_SUGGESTIONS).map(|run| shown(run)).collect();
+    let more = if runs.len() > names.len() { " There are more beside them." } else { "" };
+    Some(near::did_you_mean(&names)? + more)
 }

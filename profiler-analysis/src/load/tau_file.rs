@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ktau_core::profile::UserEvent;
+use ktau_core::model::profile::UserEvent;
 use ktau_core::text::{from_bytes, printable};
 
 use super::decode_text;
@@ -20,6 +20,7 @@ pub struct TauFile {
 pub struct Row {
     /// One name for a function, several for a call path.
     pub frames: Vec<String>,
+    pub line: usize,
     pub calls: u64,
     pub subcalls: u64,
     pub exclusive: f64,
@@ -78,7 +79,8 @@ pub fn parse(bytes: &[u8]) -> Result<TauFile, ParseError> {
     let metadata = lines.legend().map(metadata).unwrap_or_default();
     let mut file = TauFile { metric, metadata, ..TauFile::default() };
     for _ in 0..count {
-        file.rows.push(lines.parse("`\"name\" calls subrs excl incl 0 GROUP=\"...\"`", row)?);
+        let row = lines.parse("`\"name\" calls subrs excl incl 0 GROUP=\"...\"`", row)?;
+        file.rows.push(Row { line: lines.last, ..row });
     }
     lines.parse("`0 aggregates` after as many rows as line 1 gives", |line| {
         (counted(line, "aggregates")? == (0, "")).then_some(())
@@ -115,20 +117,28 @@ fn row(line: &str) -> Option<Row> {
         None => line,
     };
     let (name, numbers @ [calls, subcalls, exclusive, inclusive, _]) = name_and_numbers(line)?;
-    // TAU's overhead compensation can leave a time below zero, which ParaProf takes as zero too.
     (numbers.iter().all(|number| number.is_finite()) && calls >= 0.0 && subcalls >= 0.0).then(
         || Row {
-            frames: name.split(" => ").map(|frame| frame.trim().to_owned()).collect(),
+            frames: frames(name),
+            line: 0,
             calls: calls as u64,
             subcalls: subcalls as u64,
-            exclusive: exclusive.max(0.0),
-            inclusive: inclusive.max(0.0),
+            exclusive,
+            inclusive,
         },
     )
 }
 
+pub(super) fn frames(name: &str) -> Vec<String> {
+    name.split(" => ").map(|frame| frame.trim().to_owned()).collect()
+}
+
 fn user_event(line: &str) -> Option<UserEvent> {
-    let (name, [count, max, min, mean, sum_of_squares]) = name_and_numbers(line)?;
+    name_and_numbers(line).and_then(|(name, figures)| user_event_of(name, figures))
+}
+
+pub(super) fn user_event_of(name: &str, figures: [f64; 5]) -> Option<UserEvent> {
+    let [count, max, min, mean, sum_of_squares] = figures;
     let (name, sum) = (name.trim().to_owned(), mean * count);
     (count >= 0.0).then_some(UserEvent { name, count: count as u64, min, max, sum, sum_of_squares })
 }
@@ -144,7 +154,13 @@ fn metadata(line: &str) -> BTreeMap<String, String> {
     line.split("<attribute>").filter_map(attribute).collect()
 }
 
-fn unescape(text: &str) -> String {
+/// The attributes that hold for a whole process. TAU may give them to its first thread alone.
+pub(super) fn process_metadata(metadata: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let keys = ["Hostname", "OS Release", "Command Line", "pid"].into_iter();
+    keys.filter_map(|key| Some((key.to_owned(), metadata.get(key)?.clone()))).collect()
+}
+
+pub(super) fn unescape(text: &str) -> String {
     if let Some(raw) = text.strip_prefix("<![CDATA[").and_then(|text| text.strip_suffix("]]>")) {
         return raw.to_owned();
     }

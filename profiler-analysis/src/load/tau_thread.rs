@@ -6,15 +6,18 @@
 
 use std::collections::HashMap;
 
-use ktau_core::cost::{Amount, Cost};
-use ktau_core::event::{Cause, Event};
-use ktau_core::profile::{CallTree, Function, Profile, Run, Thread};
-use ktau_core::tree::{ROOT_NAME, TreeBuilder};
+use ktau_core::format::tau::PEAK_RSS_ATTRIBUTE;
+use ktau_core::model::cost::{Amount, Cost};
+use ktau_core::model::event::{Cause, Event};
+use ktau_core::model::profile::{CallTree, Function, Profile, Run, Thread};
+use ktau_core::model::tree::{ROOT_NAME, TreeBuilder};
 use ktau_core::{Key, Kind};
 
-use super::HOST_KEY;
 use super::tau_file::TauFile;
 
+/// The key in [`Thread::metadata`] under which a loaded thread has its host.
+pub(super) const HOST_KEY: &str = "Hostname";
+const PEAK_RSS_EVENT: &str = "Peak Memory Usage Resident Set Size (VmHWM) (KB)";
 const WALL_METRICS: [&str; 4] = ["TIME", "GET_TIME_OF_DAY", "P_WALL_CLOCK_TIME", "LINUX_TIMERS"];
 /// What rounding in the file may make a total differ by.
 const TOLERANCE_NS: u64 = 2000;
@@ -54,6 +57,13 @@ pub fn profile_of_tau_files([node, context, thread]: [u32; 3], files: &[TauFile]
         flat_tree(&entries)
     });
 
+    let is_by_ktau = main.metadata.contains_key("ktau Version");
+    if !is_by_ktau && tree.functions.iter().any(|function| repeats_time(&function.name)) {
+        let warning = "TAU's samples and parameters repeat time that its timers have too, so totals \
+            and shares count that time more than once";
+        profile.warnings.push(warning.into());
+    }
+
     let text = |key: &str| main.metadata.get(key).cloned().unwrap_or_default();
     let id = |key: &str| text(key).parse().unwrap_or(0);
     profile.run = Run {
@@ -67,7 +77,10 @@ pub fn profile_of_tau_files([node, context, thread]: [u32; 3], files: &[TauFile]
         finished: true,
         ..profile.run
     };
+    let footprint = main.user_events.iter().find(|event| event.name == PEAK_RSS_EVENT);
+    let footprint = footprint.map(|event| (event.max * 1024.0) as u64);
     profile.threads.push(Thread {
+        peak_rss_bytes: text(PEAK_RSS_ATTRIBUTE).parse().ok().or(footprint),
         node,
         context,
         thread,
@@ -81,6 +94,10 @@ pub fn profile_of_tau_files([node, context, thread]: [u32; 3], files: &[TauFile]
         ..Thread::default()
     });
     profile
+}
+
+fn repeats_time(name: &str) -> bool {
+    name.starts_with("[CONTEXT] ") || name.starts_with("[SAMPLE] ") || name.ends_with("> ]")
 }
 
 /// The rows in the order of the files. Repeated names add up, as in pprof.

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use ktau_core::cost::Cost;
-use ktau_core::profile::LabelTotal;
+use ktau_core::model::cost::Cost;
+use ktau_core::model::profile::LabelTotal;
 use ktau_core::text::printable;
 use ktau_core::units::{bytes, count, percent};
 

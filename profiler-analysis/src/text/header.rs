@@ -1,9 +1,9 @@
 //! What was profiled, and what the reader should know before trusting the figures.
 
-use ktau_core::Group;
-use ktau_core::profile::Profile;
+use ktau_core::model::estimates::Estimates;
+use ktau_core::model::profile::Profile;
 use ktau_core::text::printable;
-use ktau_core::units::{count, counted, duration, percent};
+use ktau_core::units::{counted, duration};
 
 use super::Page;
 use crate::caveats;
@@ -27,46 +27,30 @@ pub fn run(page: &mut Page, profile: &Profile) {
 }
 
 pub(super) fn caveats(page: &mut Page, profile: &Profile) {
-    caveats::of_run(profile).iter().for_each(|line| page.warning(line));
+    for line in caveats::of_run(profile).iter() {
+        page.warning(line);
+    }
 }
 
-/// How many threads there are, how their time splits, and the estimates.
+/// Where the threads ran, the estimates, and what holds for their figures.
 pub(super) fn threads(page: &mut Page, profile: &Profile, totals: &Totals) {
     let (whole, wall_ns) = (totals.whole(), totals.whole().wall_ns());
-    let mut line = counted(totals.threads.len() as u64, "thread");
-    if totals.processes.len() > 1 {
-        line += &format!(" in {} processes", count(totals.processes.len() as u64));
-    }
+    let mut line = counted(totals.processes.len() as u64, "process");
     match totals.hosts.first() {
         _ if totals.hosts.len() > 1 => {
             line += &format!(" on {}", counted(totals.hosts.len() as u64, "host"))
         }
-        Some(host) if !host.is_empty() => line += &format!(" on {}", printable(host)),
+        Some(host) => line += &format!(" on {}", printable(host)),
         _ => {}
     }
-    line += &format!(": {}", duration(wall_ns));
-    let kernel_measured = profile.run.measured.contains(Group::Kernel);
-    if kernel_measured {
-        let off_cpu_ns = whole.groups(&profile.events)[Group::Sched].exclusive_ns;
-        line += &format!(
-            ", {} user and {} kernel ({} off the CPU)",
-            percent(whole.user_ns, wall_ns),
-            percent(whole.kernel_ns(), wall_ns),
-            percent(off_cpu_ns, wall_ns)
-        );
-    }
-    page.paragraph(&line);
-
-    let amount = |ns| time_and_share(ns, wall_ns);
-    let line = match profile.run.calibration.map(|c| c.estimate(whole, &profile.events)) {
-        None => "Estimated overhead: unknown".to_owned(),
-        Some(estimates) if kernel_measured => format!(
-            "Estimated overhead {}; unseen kernel time {}",
-            amount(estimates.overhead_ns),
-            amount(estimates.unseen_kernel_ns)
-        ),
-        Some(estimates) => format!("Estimated overhead {}", amount(estimates.overhead_ns)),
+    let estimates = Estimates::of(whole, profile);
+    line += &match estimates.overhead_text() {
+        Some(overhead) => format!("; estimated overhead {overhead}"),
+        None => "; estimated overhead unknown".to_owned(),
     };
+    if let Some(unseen_ns) = estimates.unseen_kernel_ns {
+        line += &format!("; unseen kernel time {}", time_and_share(unseen_ns, estimates.base_ns()));
+    }
     page.paragraph(&line);
     if totals.ktau_ns > wall_ns / 100 {
         page.paragraph(&format!(
@@ -74,5 +58,7 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, totals: &Totals) {
             duration(totals.ktau_ns)
         ));
     }
-    caveats::of_threads(totals).iter().for_each(|note| page.paragraph(note));
+    for note in caveats::of_threads(profile, totals).iter() {
+        page.paragraph(note);
+    }
 }

@@ -1,15 +1,16 @@
 //! The kernel's side: groups, routines, and the functions that caused them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use ktau_core::Group;
-use ktau_core::cost::{Amount, Cost, Routine};
+use ktau_core::model::cost::{Amount, Cost, Routine};
 use ktau_core::text::printable;
 use ktau_core::units::{count, counted, percent};
 
 use super::{Page, Report, SortKey, Table, left_out};
 use crate::figures::time;
+use crate::sink::Sink;
 
 const CAUSERS_SHOWN: usize = 3;
 const ROUTINE_HEADERS: [&str; 6] = ["calls", "time", "exclusive", "share", "<group", "routine"];
@@ -38,6 +39,17 @@ impl Report<'_> {
             percent(amount.exclusive_ns, whole.wall_ns()),
             group.to_owned(),
         ]
+    }
+
+    /// Without SCHED's, since sleep would come first and has tables of its own.
+    pub(super) fn busiest_routines(self, page: &mut Page) {
+        let mut running = Cost::of_user_ns(self.totals.whole().user_ns);
+        for &(id, amount) in self.totals.whole().events() {
+            if self.profile.events.get(id).and_then(Sink::of).is_some_and(|it| it.is_on_cpu()) {
+                running.add_event(id, amount);
+            }
+        }
+        self.top_routines(page, &running, "Top kernel routines on the CPU", 10);
     }
 
     pub(super) fn top_routines(self, page: &mut Page, cost: &Cost, heading: &str, most: usize) {
@@ -75,6 +87,7 @@ impl Report<'_> {
             in_group && causers.contains_key(&(routine.group, routine.name.clone()))
         });
         let shown = self.order.top.map_or(usize::MAX, |_| CAUSERS_SHOWN);
+        let mut listed = BTreeSet::new();
         let mut table = Table::new(ROUTINE_HEADERS);
         for Routine { group, name, amount } in routines.iter().take(self.order.limit()) {
             table.row(self.amount_cells(*amount, whole, group.name()), printable(name));
@@ -83,9 +96,10 @@ impl Report<'_> {
             functions.retain(|_| self.totals.flat.len() > 1);
             functions.sort_by_key(|&(_, amount)| Reverse(self.weight(amount)));
             for &(function, amount) in functions.iter().take(shown) {
+                listed.insert(function);
                 table.row(
                     self.amount_cells(amount, whole, ""),
-                    format!("  in {}", self.totals.label(function)),
+                    format!("  in {}", self.label(function)),
                 );
             }
             if let Some(rest @ 1..) = functions.len().checked_sub(shown) {
@@ -94,5 +108,6 @@ impl Report<'_> {
         }
         page.table("Kernel routines, with the functions that caused them", table);
         left_out(page, routines.len(), self.order.limit(), "routine", "--top 0");
+        self.explain_throttling(page, listed);
     }
 }

@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use ktau_core::cost::Amount;
-use ktau_core::text::printable;
+use ktau_core::model::cost::Amount;
 use ktau_core::units::{count, duration, percent};
 
 use super::{Page, Report};
@@ -13,6 +12,7 @@ use crate::sink::{Sink, culprit, ranked};
 impl Report<'_> {
     pub(super) fn noise(self, page: &mut Page) {
         let (whole, events) = (self.totals.whole(), &self.profile.events);
+        let active_ns = self.totals.times(self.profile).active_ns();
         let culprits = ranked(whole, events, culprit);
         page.blank();
         match culprits.first() {
@@ -23,9 +23,9 @@ impl Report<'_> {
                     .map(|(_, amount)| amount.exclusive_ns)
                     .fold(0, u64::saturating_add);
                 page.paragraph(&format!(
-                    "Interference took {} ({} of the time). The largest culprit is {name}, with {}.",
+                    "Interference took {} ({} of the active time). The largest culprit is {name}, with {}.",
                     duration(taken_ns),
-                    percent(taken_ns, whole.wall_ns()),
+                    percent(taken_ns, active_ns),
                     duration(worst.exclusive_ns)
                 ));
             }
@@ -37,8 +37,7 @@ impl Report<'_> {
                 count(amount.calls),
             ]
         };
-        let rows =
-            culprits.into_iter().map(|(name, amount)| (cells(amount, whole.wall_ns()), name));
+        let rows = culprits.into_iter().map(|(name, amount)| (cells(amount, active_ns), name));
         self.order.table(page, "Culprits", &["time", "share", "events", "culprit"], rows);
 
         let functions = self.order.functions(self.profile, self.totals);
@@ -52,7 +51,7 @@ impl Report<'_> {
             let rows = found.into_iter().map(|(function, name, amount)| {
                 let mut cells = cells(amount, self.totals.flat[function].own.wall_ns());
                 cells.push(name);
-                (cells, self.totals.label(function))
+                (cells, self.label(function))
             });
             self.order.table(
                 page,
@@ -62,13 +61,7 @@ impl Report<'_> {
             );
         };
         by_function("Interference by function", "<culprit", &culprit);
-        by_function(
-            "Waits that the program chose",
-            "<blocked in",
-            &|event| match Sink::of(event)? {
-                Sink::Blocked(place) => Some(printable(place.as_deref().unwrap_or("(unknown)"))),
-                _ => None,
-            },
-        );
+        by_function("Waits that the program chose", "<blocked in", &Sink::blocked_in);
+        self.explain_throttling(page, functions);
     }
 }

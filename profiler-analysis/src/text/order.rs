@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::str::FromStr;
 
 use ktau_core::Group;
-use ktau_core::profile::Profile;
-use wildmatch::WildMatch;
+use ktau_core::glob::Glob;
+use ktau_core::model::profile::Profile;
 
 use super::{Page, Table, left_out};
 use crate::totals::Totals;
@@ -14,25 +14,31 @@ use crate::totals::Totals;
 pub enum SortKey {
     #[default]
     Own,
+    /// Self time without idle waits.
+    Active,
     Callees,
     Total,
     User,
+    /// Time on a CPU.
+    Cpu,
     Group(Group),
     Calls,
     /// Earliest first.
     FirstCall,
-    /// The longest stretch without any probe before a call.
+    /// The longest time without any probe before a call.
     Gap,
     P99,
     Max,
     Name,
 }
 
-const SORT_KEYS: [(&str, SortKey); 10] = [
+const SORT_KEYS: [(&str, SortKey); 12] = [
     ("self", SortKey::Own),
+    ("active", SortKey::Active),
     ("callees", SortKey::Callees),
     ("total", SortKey::Total),
     ("user", SortKey::User),
+    ("cpu", SortKey::Cpu),
     ("calls", SortKey::Calls),
     ("first", SortKey::FirstCall),
     ("gap", SortKey::Gap),
@@ -40,6 +46,16 @@ const SORT_KEYS: [(&str, SortKey); 10] = [
     ("max", SortKey::Max),
     ("name", SortKey::Name),
 ];
+
+impl SortKey {
+    /// As `--sort` takes it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Group(group) => group.name(),
+            _ => SORT_KEYS.iter().find(|&&(_, key)| key == self).map_or("", |&(name, _)| name),
+        }
+    }
+}
 
 impl FromStr for SortKey {
     type Err = String;
@@ -85,9 +101,17 @@ impl Order {
     ) {
         let mut table = Table::new(headers.iter().copied());
         let mut rows = rows.into_iter();
-        rows.by_ref().take(self.limit()).for_each(|(cells, name)| table.row(cells, name));
+        for (cells, name) in rows.by_ref().take(self.limit()) {
+            table.row(cells, name);
+        }
         page.table(heading, table);
         left_out(page, rows.count(), 0, "row", "--top 0");
+    }
+
+    /// Whether it shows or sorts by something that only counted calls have.
+    pub(super) fn needs_calls(&self) -> bool {
+        use SortKey::{Calls, FirstCall, Gap, Max, P99};
+        self.per_call || matches!(self.key, Calls | FirstCall | Gap | P99 | Max)
     }
 
     pub(super) fn divisor(&self, calls: u64) -> u64 {
@@ -96,7 +120,7 @@ impl Order {
 
     pub(super) fn allows(&self, name: &str) -> bool {
         let matches = |pattern: &String| match pattern.contains(['*', '?']) {
-            true => WildMatch::new(pattern).matches(name),
+            true => Glob::text(pattern).matches(name),
             false => name.contains(pattern),
         };
         (self.include.is_empty() || self.include.iter().any(matches))
@@ -106,7 +130,9 @@ impl Order {
     /// The functions that pass the filters, in order. The root counts as one.
     pub(super) fn functions(&self, profile: &Profile, totals: &Totals) -> Vec<usize> {
         let passes = |&index: &usize| {
-            totals.flat[index].total.wall_ns() >= self.least_ns && self.allows(&totals.label(index))
+            totals.is_listed(index)
+                && totals.flat[index].total.wall_ns() >= self.least_ns
+                && self.allows(&totals.label(index))
         };
         let mut indices: Vec<usize> = (0..totals.flat.len()).filter(passes).collect();
         indices.sort_by_cached_key(|&index| {
@@ -123,9 +149,11 @@ impl Order {
         let split = if self.inclusive { &row.total } else { &row.own };
         let ns = match self.key {
             SortKey::Own => row.own.wall_ns(),
+            SortKey::Active => row.own.without(totals.idle(profile).own(index)).wall_ns(),
             SortKey::Callees => row.total.without(&row.own).wall_ns(),
             SortKey::Total => row.total.wall_ns(),
             SortKey::User => split.user_ns,
+            SortKey::Cpu => split.on_cpu_ns(&profile.events),
             SortKey::Group(group) => split.groups(&profile.events)[group].exclusive_ns,
             SortKey::Calls => return row.calls,
             SortKey::FirstCall => return u64::MAX - function.first_call_ns,

@@ -3,21 +3,29 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ktau_core::profile::Profile;
+use ktau_core::model::profile::Profile;
+use ktau_core::model::remainder::Remainder;
 use ktau_core::text::printable;
 use ktau_core::units::{count, counted, duration};
 
-use super::{Order, Page};
+use super::{Order, Page, left_out};
 use crate::figures::signed;
-use crate::ranks::{Outlier, Ranks};
+use crate::ranks::{OUTLIER_CAVEAT, Outlier, Ranks};
 
 pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
-    let hosts: BTreeSet<_> = ranks.ranks.iter().map(|rank| &rank.host).collect();
+    let hosts: BTreeSet<_> =
+        ranks.ranks.iter().map(|rank| &rank.host).filter(|host| !host.is_empty()).collect();
     page.paragraph(&format!(
         "{} on {}",
         counted(ranks.ranks.len() as u64, "rank"),
-        counted(hosts.len() as u64, "host")
+        counted(hosts.len().max(1) as u64, "host")
     ));
+    if ranks.has_stacks {
+        page.paragraph(&format!(
+            "Functions come from stacks. Their kernel time is counted, and their {} time sampled.",
+            Remainder::of(profile.run.measured).name()
+        ));
+    }
     let outliers: Vec<_> =
         ranks.outliers.iter().filter(|outlier| order.allows(&outlier.function)).collect();
     let part = |outlier: &Outlier| outlier.grown_part(profile);
@@ -42,13 +50,8 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
         ];
         (cells, outlier.function.clone())
     });
-    let headers = ["rank", "<host", "self", "median", "<grew most", "<culprit", "function"];
-    order.table(
-        page,
-        "Outliers (those without a culprit may only be waiting for the others)",
-        &headers,
-        rows,
-    );
+    let headers = ["rank", "<host", "self", "others' median", "<grew most", "<culprit", "function"];
+    order.table(page, &format!("Outliers ({OUTLIER_CAVEAT})"), &headers, rows);
 
     // With few outliers, the table above says it all.
     if outliers.len() > 5 {
@@ -71,6 +74,12 @@ pub fn write(page: &mut Page, profile: &Profile, ranks: &Ranks, order: &Order) {
         &["ranks", "median", "min", "at", "max", "at", "function"],
         rows,
     );
+    let throttled: Vec<_> = ranks.throttled.iter().filter(|(name, _)| order.allows(name)).collect();
+    for (function, coverage) in throttled.iter().take(order.limit()) {
+        page.warning(&coverage.sentence(function, &profile.run));
+    }
+    left_out(page, throttled.len(), order.limit(), "throttled function", "--top 0");
+    super::memory::of_ranks(page, &ranks.ranks, order);
 }
 
 /// The outliers' time under the names that `key` gives them.

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 
 use ktau_core::Group;
-use ktau_core::cost::Cost;
-use ktau_core::profile::Profile;
+use ktau_core::model::cost::Cost;
+use ktau_core::model::profile::Profile;
+use ktau_core::model::remainder::Remainder;
 
 use super::table::{GAP, NAME_ROOM, Page};
-use crate::figures::time;
+use crate::figures::{marked_time, time};
 
 /// The room that one column of durations takes.
 const COLUMN: usize = "12.3 ms".len() + GAP;
@@ -25,7 +26,8 @@ impl<'a> Split<'a> {
         let amounts = whole.groups(&profile.events);
         let mut groups: Vec<_> =
             Group::PARTS.into_iter().filter(|&g| amounts[g].exclusive_ns > 0).collect();
-        let room = (page.width().saturating_sub(NAME_ROOM - GAP) / COLUMN)
+        let marks = whole.sampled_mark().len() * (other_columns + 1);
+        let room = (page.width().saturating_sub(NAME_ROOM - GAP + marks) / COLUMN)
             .saturating_sub(other_columns + 1);
         let mut others = Vec::new();
         if groups.len() > room.max(1) {
@@ -44,7 +46,7 @@ impl<'a> Split<'a> {
     pub fn headers<'h>(&self, before: &[&'h str], name: &'h str) -> Vec<&'h str> {
         let mut headers = before.to_vec();
         if self.is_measured() {
-            headers.push("user");
+            headers.push(Remainder::of(self.profile.run.measured).name());
             headers.extend(self.groups.iter().map(|group| group.name()));
             let rest = if self.groups.is_empty() { Group::Kernel.name() } else { "other" };
             headers.extend((!self.others.is_empty()).then_some(rest));
@@ -68,8 +70,12 @@ impl<'a> Split<'a> {
             .collect()
     }
 
-    pub fn cells(&self, cost: &Cost, divisor: u64) -> impl Iterator<Item = String> + use<> {
-        self.values(cost).into_iter().map(move |ns| time(ns, divisor))
+    pub fn cells(&self, cost: &Cost, divisor: u64) -> Vec<String> {
+        let cell = |(column, ns)| match column {
+            0 => marked_time(ns, divisor, cost),
+            _ => time(ns, divisor),
+        };
+        self.values(cost).into_iter().enumerate().map(cell).collect()
     }
 
     /// What the column "other" holds.

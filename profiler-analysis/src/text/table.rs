@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use ktau_core::units::counted;
+use unicode_width::UnicodeWidthStr;
+
+use crate::names::shorten;
 
 pub(super) const GAP: usize = 2;
 /// Names get this much room before columns of figures do.
@@ -63,21 +66,36 @@ impl Page {
         };
     }
 
-    /// On a terminal it is wrapped at spaces. In a file it stays one line, for `grep`.
     fn wrapped(&mut self, escape: &str, text: &str) {
         let (indent, text) = text.split_at(text.len() - text.trim_start_matches(' ').len());
-        let mut line = indent.to_owned();
-        for word in text.split_inclusive(' ') {
+        self.hanging(escape, indent, text);
+    }
+
+    /// On a terminal it is wrapped at spaces, clear of `lead`. In a file it stays one line, for
+    /// `grep`.
+    fn hanging(&mut self, escape: &str, lead: &str, text: &str) {
+        let mut line = lead.to_owned();
+        for (index, word) in text.split_inclusive(' ').enumerate() {
             let too_long = |width| line.width() + word.trim_end().width() > width;
-            if line != indent && self.style.width.is_some_and(too_long) {
-                self.line(escape, &std::mem::replace(&mut line, indent.to_owned()));
+            if index > 0 && self.style.width.is_some_and(too_long) {
+                self.line(escape, &std::mem::replace(&mut line, " ".repeat(lead.width())));
             }
             line += word;
         }
         self.line(escape, &line);
     }
 
-    pub(super) fn paragraph(&mut self, text: &str) {
+    /// A paragraph beside a mark or a bar.
+    pub(super) fn item(&mut self, lead: &str, text: &str) {
+        self.hanging("", lead, text);
+    }
+
+    /// It is never wrapped, so that it can be copied.
+    pub(super) fn command(&mut self, command: &str) {
+        self.line("36", &format!("    {command}"));
+    }
+
+    pub fn paragraph(&mut self, text: &str) {
         self.wrapped("", text);
     }
 
@@ -89,7 +107,7 @@ impl Page {
         self.wrapped("1", text);
     }
 
-    pub(super) fn blank(&mut self) {
+    pub fn blank(&mut self) {
         self.text.push('\n');
     }
 
@@ -144,18 +162,10 @@ impl Page {
     }
 }
 
-/// Cuts the middle out, since names tend to differ at their ends.
-fn shorten(name: &str, room: usize) -> String {
-    if name.width() <= room {
-        return name.to_owned();
+/// Says how many rows a table left out, if any, and which option shows them.
+pub(super) fn left_out(page: &mut Page, available: usize, shown: usize, noun: &str, option: &str) {
+    if available > shown {
+        let rest = counted((available - shown) as u64, &format!("more {noun}"));
+        page.paragraph(&format!("... and {rest}: see {option}"));
     }
-    let bytes_fitting = |characters: &mut dyn Iterator<Item = char>, mut room: usize| -> usize {
-        let fits = |character: &char| {
-            room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left).is_some()
-        };
-        characters.take_while(fits).map(char::len_utf8).sum()
-    };
-    let head = bytes_fitting(&mut name.chars(), (room - 2) / 2);
-    let tail = bytes_fitting(&mut name.chars().rev(), (room - 2).div_ceil(2));
-    format!("{}..{}", &name[..head], &name[name.len() - tail..])
 }

@@ -11,10 +11,21 @@ use crate::totals::KEPT_CALLS;
 
 impl Report<'_> {
     pub(super) fn tail(self, page: &mut Page, function: usize) -> Result<(), NoTail> {
-        let tail = Tail::of(self.profile, self.totals, function)?;
+        let kept = &self.totals.across[function].slowest;
+        let has_waits = kept.iter().any(|(call, _)| !self.totals.waits.of_call(call).is_empty());
+        let tail = match Tail::of(self.profile, self.totals, function) {
+            Err(NoTail::OneCall(_)) if has_waits => None,
+            tail => Some(tail?),
+        };
         page.blank();
-        page.title(&format!("Tail of {}", tail.function));
+        page.title(&format!("Tail of {}", self.label(function)));
+        let Some(tail) = tail else {
+            page.paragraph("It ran only once, so there is no typical call to compare with.");
+            self.slow_calls(page, kept.iter().map(|(call, thread)| (call, &**thread)).collect());
+            return Ok(());
+        };
         page.paragraph(&tail.explanation());
+        self.waits_of_tail(page, &tail.slow_calls);
         let one_percent = tail.calls.div_ceil(100);
         let enough = one_percent.min(KEPT_CALLS as u64);
         if (tail.slow_calls.len() as u64) < enough {
@@ -32,7 +43,7 @@ impl Report<'_> {
             .filter(|row| row.slow_ns.max(row.typical_ns) > tail.slow_ns / 1000);
         let rows = noticeable.map(|row| {
             let events = match row.sink {
-                Sink::User => String::new(),
+                Sink::User | Sink::Undivided => String::new(),
                 _ => format!(
                     "{} → {}",
                     number(round(row.typical_events)),

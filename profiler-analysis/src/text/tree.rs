@@ -1,17 +1,17 @@
 //! The call tree, most time first, with the kernel's groups as leaves.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use ktau_core::Group;
-use ktau_core::cost::Cost;
+use ktau_core::model::cost::Cost;
 use ktau_core::text::printable;
 use ktau_core::units::{count, counted, percent};
 
+use super::branches::Branches;
 use super::{Page, Report, Table, left_out};
-use crate::figures::time;
+use crate::figures::{time, wall_time};
 
-/// Deeper paths are indented no further, and say their depth instead.
-const DEEPEST_INDENT: usize = 16;
 /// A group with less than this part of its function's total gets no line, unless all are wanted.
 const SMALLEST_LEAF: u64 = 1000;
 
@@ -23,32 +23,45 @@ enum Item {
     Rest(u64, u64),
 }
 
+/// By node, with callees.
+#[derive(Clone, Copy)]
+struct PathTimes<'a> {
+    wall_ns: &'a [u64],
+    idle_ns: &'a [u64],
+}
+
+impl PathTimes<'_> {
+    fn active_ns(self, node: usize) -> u64 {
+        self.wall_ns[node].saturating_sub(self.idle_ns[node])
+    }
+}
+
 impl Report<'_> {
     pub(super) fn tree(self, page: &mut Page) {
         let tree = &self.totals.tree;
         let mut totals = tree.node_totals();
         for (node, total) in tree.nodes.iter().zip(&mut totals) {
             let hidden = &tree.functions[node.function as usize].hidden_callees;
-            hidden.iter().for_each(|(_, cost)| *total += cost);
+            if let Some((_, cost)) = hidden {
+                *total += cost;
+            }
         }
         let wall_ns: Vec<u64> = totals.iter().map(Cost::wall_ns).collect();
-        let (shown, available) = self.shown_paths(&wall_ns);
+        let idle = self.totals.idle(self.profile);
+        let mut idle_ns = idle.node_totals_ns();
+        idle_ns.resize(wall_ns.len(), 0);
+        let times = PathTimes { wall_ns: &wall_ns, idle_ns: &idle_ns };
+        let (shown, available) = self.shown_paths(times);
         let mut children = vec![Vec::new(); tree.nodes.len()];
         for (index, node) in tree.nodes.iter().enumerate().skip(1) {
             children[node.parent as usize].push(index);
         }
 
-        let mut table = Table::new(["share", "total", "self", "calls", "call path"]);
-        // Items yet to be written: their depth, and whether each is its parent's last.
-        let mut pending = vec![(Item::Path(0), 0, true)];
-        let mut rails: Vec<&str> = Vec::new();
-        while let Some((item, depth, last)) = pending.pop() {
-            rails.truncate(depth);
-            let mut name = rails.iter().skip(1).take(DEEPEST_INDENT).copied().collect::<String>();
-            name += [["", ""], ["├ ", "└ "]][depth.min(1)][usize::from(last)];
-            if depth > DEEPEST_INDENT + 1 {
-                name += &format!("({depth}) ");
-            }
+        let calls = if self.totals.has_only_frames() { "events" } else { "calls" };
+        let mut table = Table::new(["share", "total", "idle", "self", calls, "call path"]);
+        let mut branches = Branches::new(vec![Item::Path(0)]);
+        while let Some((item, mut name)) = branches.next() {
+            let (mut mark, mut idle) = ("", String::new());
             let (total_ns, own, calls) = match item {
                 Item::Leaf(calls, ns, label) => {
                     name += &label;
@@ -63,31 +76,25 @@ impl Report<'_> {
                     name += &match index {
                         0 => format!("({})", counted(self.totals.threads.len() as u64, "thread")),
                         _ => {
-                            self.totals.label(node.function as usize)
+                            mark = totals[index].sampled_mark();
+                            self.label(node.function as usize)
                                 + if node.open { " [open]" } else { "" }
                         }
                     };
-                    rails.push(if last { "  " } else { "│ " });
-                    let below = self.items_below(index, &children[index], &wall_ns, &shown);
-                    pending.extend(
-                        below
-                            .into_iter()
-                            .rev()
-                            .enumerate()
-                            .map(|(at, item)| (item, depth + 1, at == 0)),
-                    );
+                    branches.descend(self.items_below(index, &children[index], times, &shown));
+                    if idle_ns[index] > 0 {
+                        idle = time(idle_ns[index], self.order.divisor(node.calls));
+                    }
                     (
                         wall_ns[index],
-                        time(node.own.wall_ns(), self.order.divisor(node.calls)),
-                        Some(node.calls).filter(|_| index != 0),
+                        wall_time(&node.own, self.order.divisor(node.calls)),
+                        self.totals.calls(node.function as usize).and(Some(node.calls)),
                     )
                 }
             };
-            let total = time(total_ns, self.order.divisor(calls.unwrap_or(1)));
-            table.row(
-                [percent(total_ns, wall_ns[0]), total, own, calls.map(count).unwrap_or_default()],
-                name,
-            );
+            let total = format!("{mark}{}", time(total_ns, self.order.divisor(calls.unwrap_or(1))));
+            let calls = calls.map(count).unwrap_or_default();
+            table.row([percent(total_ns, wall_ns[0]), total, idle, own, calls], name);
         }
         let per_call = if self.order.per_call { ", per call" } else { "" };
         page.table(
@@ -101,11 +108,18 @@ impl Report<'_> {
             "call path",
             "--top 0",
         );
+        if !idle.is_empty() {
+            page.paragraph("Paths are in the order of their total without idle waits.");
+        }
+        self.explain_frames(page, false);
+        let paths = tree.nodes.iter().zip(shown).filter(|&(_, shown)| shown);
+        let functions: BTreeSet<usize> = paths.map(|(node, _)| node.function as usize).collect();
+        self.explain_throttling(page, functions);
     }
 
     /// The heaviest paths among those that lead to, or lie below, a function that the filters
     /// allow. Also how many such paths there are.
-    fn shown_paths(self, wall_ns: &[u64]) -> (Vec<bool>, usize) {
+    fn shown_paths(self, times: PathTimes) -> (Vec<bool>, usize) {
         let tree = &self.totals.tree;
         let allowed: Vec<bool> =
             (0..tree.functions.len()).map(|f| self.order.allows(&self.totals.label(f))).collect();
@@ -113,16 +127,19 @@ impl Report<'_> {
         for (index, node) in tree.nodes.iter().enumerate().skip(1) {
             let inherited = !self.order.include.is_empty() && wanted[node.parent as usize];
             wanted[index] = (allowed[node.function as usize] || inherited)
-                && wall_ns[index] >= self.order.least_ns;
+                && times.wall_ns[index] >= self.order.least_ns
+                && !(self.order.per_call && self.totals.is_frame(node.function as usize));
         }
         for (index, node) in tree.nodes.iter().enumerate().rev() {
             wanted[node.parent as usize] |= wanted[index];
         }
         let mut paths: Vec<usize> = (1..tree.nodes.len()).filter(|&index| wanted[index]).collect();
         // No child has more time than its parent and the sort is stable, so parents come first.
-        paths.sort_by_key(|&index| Reverse(wall_ns[index]));
+        paths.sort_by_key(|&index| Reverse(times.active_ns(index)));
         let mut shown = vec![false; tree.nodes.len()];
-        paths.iter().take(self.order.limit()).for_each(|&index| shown[index] = true);
+        for &index in paths.iter().take(self.order.limit()) {
+            shown[index] = true;
+        }
         (shown, paths.len())
     }
 
@@ -130,13 +147,17 @@ impl Report<'_> {
         self,
         index: usize,
         children: &[usize],
-        wall_ns: &[u64],
+        times: PathTimes,
         shown: &[bool],
     ) -> Vec<Item> {
         let (own, events) = (&self.totals.tree.nodes[index].own, &self.profile.events);
+        let wall_ns = times.wall_ns;
+        let idle_ns = self.totals.idle(self.profile).of_node(index).wall_ns();
         let mut items: Vec<_> = children
             .iter()
-            .map(|&child| (wall_ns[child], shown[child].then_some(Item::Path(child))))
+            .map(|&child| {
+                (times.active_ns(child), wall_ns[child], shown[child].then_some(Item::Path(child)))
+            })
             .collect();
         let (groups, mut routines) = (own.groups(events), own.routines(events));
         routines.sort_by_key(|routine| Reverse(routine.amount.exclusive_ns));
@@ -147,20 +168,24 @@ impl Report<'_> {
                 .map(|r| r.name.as_str())
                 .take(4)
                 .collect();
-            names.iter_mut().skip(3).for_each(|name| *name = "...");
+            for name in names.iter_mut().skip(3) {
+                *name = "...";
+            }
             let label = printable(&format!("[{}] {}", group.name(), names.join(", ")));
             let (calls, ns) = (groups[group].calls, groups[group].exclusive_ns);
-            let worth_a_line = self.order.top.is_none() || ns >= wall_ns[index] / SMALLEST_LEAF;
-            items.push((ns, worth_a_line.then_some(Item::Leaf(calls, ns, label))));
+            let worth_a_line =
+                self.order.top.is_none() || ns >= times.active_ns(index) / SMALLEST_LEAF;
+            let active_ns = if group == Group::Sched { ns.saturating_sub(idle_ns) } else { ns };
+            items.push((active_ns, ns, worth_a_line.then_some(Item::Leaf(calls, ns, label))));
         }
-        items.sort_by_key(|&(ns, _)| Reverse(ns));
-        let hidden = items.iter().filter(|(_, item)| item.is_none());
-        let (rest, rest_ns) =
-            hidden.fold((0, 0_u64), |(items, sum), (ns, _)| (items + 1, sum.saturating_add(*ns)));
+        items.sort_by_key(|&(active_ns, ..)| Reverse(active_ns));
+        let hidden = items.iter().filter(|(.., item)| item.is_none());
+        let (rest, rest_ns) = hidden
+            .fold((0, 0_u64), |(items, sum), (_, ns, _)| (items + 1, sum.saturating_add(*ns)));
         let worth_a_line = rest > 0 && rest_ns >= wall_ns[index] / SMALLEST_LEAF;
         items
             .into_iter()
-            .filter_map(|(_, item)| item)
+            .filter_map(|(.., item)| item)
             .chain(worth_a_line.then_some(Item::Rest(rest, rest_ns)))
             .collect()
     }

@@ -4,26 +4,28 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use ktau_core::Kind;
-use ktau_core::event::{Event, EventId, EventTable};
-use ktau_core::profile::{Profile, Thread};
-use ktau_core::roster::Place;
-use ktau_core::trace::{Block, Blocks, Fault, OwnedSite, Record, Records, Span, Stay};
+use ktau_core::format::trace::{
+    Block, Blocks, Fault, KernelSpan, OwnedSite, Record, Records, SegmentTimes,
+};
+use ktau_core::model::event::{Event, EventId, EventTable};
+use ktau_core::model::finished_threads::Place;
+use ktau_core::model::profile::{Profile, Thread};
 
-/// How many stays are held back for the one that they may nest in.
-const NESTED_STAYS: usize = 1 << 16;
+/// How many kernel spans are held back for the one that they may nest in.
+const NESTED_SPANS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stretch {
+pub struct Segment {
     pub place: Place,
-    /// `None` if the trace ends before the stretch does.
-    pub span: Option<Span>,
+    /// `None` if the trace ends before the segment does.
+    pub times: Option<SegmentTimes>,
     first_event_ns: Option<u64>,
 }
 
-impl Stretch {
+impl Segment {
     /// `None` if nothing is known of it.
     pub fn origin_ns(&self) -> Option<u64> {
-        self.span.map(|span| span.origin_ns).or(self.first_event_ns)
+        self.times.map(|times| times.origin_ns).or(self.first_event_ns)
     }
 }
 
@@ -36,7 +38,7 @@ pub struct Index {
     /// From the trace's numbers to those of the table.
     pub(super) events: Vec<EventId>,
     pub threads: BTreeMap<Place, Thread>,
-    pub stretches: BTreeMap<u64, Stretch>,
+    pub segments: BTreeMap<u64, Segment>,
     /// How many bytes can be read.
     pub bytes: u64,
     /// Why that is not the whole run.
@@ -58,12 +60,12 @@ impl Index {
                     define(&mut index.events, number, table.intern(event))
                 }
                 Block::Thread(place, thread) => _ = index.threads.insert(place, *thread),
-                Block::Stretch(id, place, span) => {
-                    let stretch = index.stretches.entry(id).or_default();
-                    (stretch.place, stretch.span) = (place, span);
+                Block::Segment(id, place, times) => {
+                    let segment = index.segments.entry(id).or_default();
+                    (segment.place, segment.times) = (place, times);
                 }
                 Block::Records(id, bytes) => {
-                    let first = &mut index.stretches.entry(id).or_default().first_event_ns;
+                    let first = &mut index.segments.entry(id).or_default().first_event_ns;
                     *first = first.or_else(|| Records::new(bytes).filter_map(start_ns).min());
                 }
             }
@@ -81,18 +83,18 @@ impl Index {
     }
 
     pub(super) fn first_unix_ns(&self) -> Option<u64> {
-        let first_ns = self.stretches.values().filter_map(Stretch::origin_ns).min()?;
+        let first_ns = self.segments.values().filter_map(Segment::origin_ns).min()?;
         Some(self.overview.run.started_unix_ns.saturating_add(first_ns))
     }
 
-    /// Whether no later stay can enclose these, or they are too many to wait for one.
+    /// Whether no later kernel span can enclose these, or they are too many to wait for one.
     #[inline]
-    pub fn ends_a_nest(&self, stays: &[Stay]) -> bool {
-        let last = stays.last().and_then(|stay| self.overview.events.get(stay.event));
+    pub fn ends_a_nest(&self, spans: &[KernelSpan]) -> bool {
+        let last = spans.last().and_then(|span| self.overview.events.get(span.event));
         // An interrupt during the exit of a system call passes for one from user mode.
         let is_interrupt = |event: &Event| matches!(event.kind, Kind::DeviceIrq | Kind::Vector);
         last.is_some_and(|event| event.outermost && !is_interrupt(event))
-            || stays.len() >= NESTED_STAYS
+            || spans.len() >= NESTED_SPANS
     }
 
     /// A Unix time as a time in this trace.
@@ -135,7 +137,7 @@ fn start_ns(record: Record) -> Option<u64> {
     match record {
         Record::Enter(_, at_ns) | Record::Leave(_, at_ns) | Record::Unwind(_, at_ns) => at_ns,
         Record::Tick(at_ns) | Record::OwnWorkEnds(at_ns) => Some(at_ns),
-        Record::Stay(stay) => Some(stay.start_ns()),
-        Record::OwnWork | Record::Control(_) | Record::Sum(..) => None,
+        Record::KernelSpan(span) => Some(span.start_ns()),
+        Record::OwnWork | Record::Control(_) | Record::LeaveOuter { .. } | Record::Sum(..) => None,
     }
 }

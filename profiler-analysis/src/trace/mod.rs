@@ -13,10 +13,10 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use ktau_core::output;
-use ktau_core::trace::{Fault, SUFFIX};
+use ktau_core::format::output;
+use ktau_core::format::trace::{Fault, SUFFIX};
 
-pub use self::index::{Index, Stretch};
+pub use self::index::{Index, Segment};
 pub use self::walk::Findings;
 pub(crate) use self::walk::Follower;
 use crate::load::shown;

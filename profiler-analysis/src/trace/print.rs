@@ -5,12 +5,12 @@ use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 
 use ktau_common::slot::Reading;
-use ktau_core::event::EventId;
-use ktau_core::roster::Place;
-use ktau_core::trace::Stay;
+use ktau_core::format::trace::KernelSpan;
+use ktau_core::model::event::EventId;
+use ktau_core::model::finished_threads::Place;
 use ktau_core::units;
 
-use super::{Error, Findings, Follower, Index, Stretch, Trace};
+use super::{Error, Findings, Follower, Index, Segment, Trace};
 
 /// Deeper calls show their depth as a number.
 const DEEPEST_INDENT: usize = 40;
@@ -132,9 +132,9 @@ impl Lines<'_> {
 impl<'a> Follower for Lines<'a> {
     type Shared = Printer<'a>;
 
-    fn begin(printer: &mut Printer, index: &Index, stretch: &Stretch, origin_ns: u64) -> Self {
+    fn begin(printer: &mut Printer, index: &Index, segment: &Segment, origin_ns: u64) -> Self {
         Self {
-            place: stretch.place,
+            place: segment.place,
             now_ns: index.since(printer.zero_unix_ns, origin_ns),
             kernel_ns: 0,
             own_ns: 0,
@@ -171,8 +171,8 @@ impl<'a> Follower for Lines<'a> {
         self.is_own_work = is_own;
     }
 
-    fn stay(&mut self, printer: &mut Printer<'a>, index: &Index, stay: Stay) {
-        self.sum(printer, index, stay.event, stay.reading());
+    fn span(&mut self, printer: &mut Printer<'a>, index: &Index, span: KernelSpan) {
+        self.sum(printer, index, span.event, span.reading());
     }
 
     fn sum(&mut self, _: &mut Printer, _: &Index, _: EventId, reading: Reading) {

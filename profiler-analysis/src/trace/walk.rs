@@ -4,31 +4,43 @@ use std::collections::BTreeMap;
 use std::io::{Read, Seek};
 
 use ktau_common::slot::Reading;
-use ktau_core::event::EventId;
-use ktau_core::losses;
-use ktau_core::roster::Place;
-use ktau_core::trace::{Block, Blocks, Control, Fault, Record, Records, Stay};
+use ktau_core::engine::Exit;
+use ktau_core::format::trace::{Block, Blocks, Control, Fault, KernelSpan, Record, Records};
+use ktau_core::model::event::EventId;
+use ktau_core::model::finished_threads::Place;
+use ktau_core::model::losses::Loss;
 use ktau_core::units;
 
-use super::{Error, Index, Stretch, Trace};
+use super::{Error, Index, Segment, Trace};
 
 /// The losses still count every case.
 const MAX_WARNINGS: usize = 20;
+/// Bounds the work for each exit of a corrupt trace.
+const DEEPEST_SEARCH: usize = 4096;
 
-/// Follows one stretch. Boundaries never go back in time, and every exit is of the innermost call.
+/// Follows one segment. Boundaries never go back in time, and every exit is of the innermost call.
 pub(crate) trait Follower {
-    /// What the followers of all stretches share.
+    /// What the followers of all segments share.
     type Shared;
 
-    fn begin(shared: &mut Self::Shared, index: &Index, stretch: &Stretch, origin_ns: u64) -> Self;
+    fn begin(shared: &mut Self::Shared, index: &Index, segment: &Segment, origin_ns: u64) -> Self;
     /// Entries, exits and ktau's own work happen at the latest boundary.
     fn boundary(&mut self, shared: &mut Self::Shared, index: &Index, at_ns: u64);
     fn enter(&mut self, shared: &mut Self::Shared, index: &Index, function: u32);
     /// `unwound` says that the call was left without a stop.
     fn leave(&mut self, shared: &mut Self::Shared, index: &Index, function: u32, unwound: bool);
+    /// Ends the first of the `open` calls, which are the innermost ones. The others go on.
+    fn leave_outer(&mut self, shared: &mut Self::Shared, index: &Index, open: &[u32], exit: Exit) {
+        for (depth, &function) in open.iter().enumerate().rev() {
+            self.leave(shared, index, function, depth == 0 && exit != Exit::Returned);
+        }
+        for &function in open.iter().skip(1) {
+            self.enter(shared, index, function);
+        }
+    }
     fn set_own_work(&mut self, shared: &mut Self::Shared, index: &Index, is_own: bool);
     fn control(&mut self, _shared: &mut Self::Shared, _index: &Index, _control: Control) {}
-    fn stay(&mut self, shared: &mut Self::Shared, index: &Index, stay: Stay);
+    fn span(&mut self, shared: &mut Self::Shared, index: &Index, span: KernelSpan);
     fn sum(&mut self, shared: &mut Self::Shared, index: &Index, event: EventId, reading: Reading);
     fn end(self, shared: &mut Self::Shared, index: &Index, end_ns: u64);
 }
@@ -49,14 +61,14 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn losses(&self) -> [(&'static str, u64); 6] {
+    pub fn losses(&self) -> [(Loss, u64); 6] {
         [
-            (losses::TIMESTAMPS_REPEATED, self.repeated),
-            (losses::TIMESTAMPS_OUT_OF_ORDER, self.out_of_order),
-            (losses::EXITS_MISMATCHED, self.mismatched),
-            (losses::EXITS_WITHOUT_ENTRY, self.without_entry),
-            (losses::RECORDS_DAMAGED, self.damaged),
-            (losses::TRACES_CUT, self.is_cut.into()),
+            (Loss::TraceTimestampsRepeated, self.repeated),
+            (Loss::TraceTimestampsOutOfOrder, self.out_of_order),
+            (Loss::TraceExitsMismatched, self.mismatched),
+            (Loss::TraceExitsWithoutEntry, self.without_entry),
+            (Loss::TraceRecordsDamaged, self.damaged),
+            (Loss::TracesCut, self.is_cut.into()),
         ]
     }
 }
@@ -82,7 +94,7 @@ struct Lane<F> {
 }
 
 impl<R: Read + Seek> Trace<R> {
-    /// Takes a follower through each stretch. `progress` is told how many bytes have been read, and
+    /// Takes a follower through each segment. `progress` is told how many bytes have been read, and
     /// returns false to stop. Warnings count their times from `zero_unix_ns`.
     pub(crate) fn walk<F: Follower>(
         &mut self,
@@ -96,7 +108,7 @@ impl<R: Read + Seek> Trace<R> {
         let mut visit = |block: Block, end: u64| {
             let (id, bytes) = match block {
                 Block::Records(id, bytes) => (id, Some(bytes)),
-                Block::Stretch(id, _, Some(_)) => (id, None),
+                Block::Segment(id, _, Some(_)) => (id, None),
                 _ => return true,
             };
             match (lanes.remove(&id).or_else(|| walker.begin(id)), bytes) {
@@ -130,11 +142,11 @@ impl<R: Read + Seek> Trace<R> {
 
 impl<F: Follower> Walker<'_, F> {
     fn begin(&mut self, id: u64) -> Option<Lane<F>> {
-        let stretch = self.index.stretches.get(&id)?;
-        let origin_ns = stretch.origin_ns()?;
+        let segment = self.index.segments.get(&id)?;
+        let origin_ns = segment.origin_ns()?;
         Some(Lane {
-            follower: F::begin(self.shared, self.index, stretch, origin_ns),
-            place: stretch.place,
+            follower: F::begin(self.shared, self.index, segment, origin_ns),
+            place: segment.place,
             stack: Vec::new(),
             boundary_ns: None,
             origin_ns,
@@ -145,9 +157,9 @@ impl<F: Follower> Walker<'_, F> {
 
     fn end(&mut self, id: u64, mut lane: Lane<F>) {
         self.set_own_work(&mut lane, false);
-        let span = self.index.stretches.get(&id).and_then(|stretch| stretch.span);
+        let times = self.index.segments.get(&id).and_then(|segment| segment.times);
         let latest_ns = lane.latest_ns.max(lane.boundary_ns.unwrap_or(0));
-        let end_ns = span.map_or(latest_ns, |span| span.origin_ns.saturating_add(span.wall_ns));
+        let end_ns = times.map_or(latest_ns, |times| times.origin_ns.saturating_add(times.wall_ns));
         self.findings.end_ns = self.findings.end_ns.max(end_ns).max(latest_ns);
         lane.follower.end(self.shared, self.index, end_ns);
     }
@@ -192,6 +204,13 @@ impl<F: Follower> Walker<'_, F> {
                     lane.follower.leave(self.shared, index, function, unwound);
                 }
             }
+            Record::LeaveOuter { inner, exit } => {
+                let depth = lane.stack.len().checked_sub(inner as usize + 1);
+                let depth = depth.filter(|_| inner as usize <= DEEPEST_SEARCH)?;
+                self.reach(lane, None);
+                lane.follower.leave_outer(self.shared, index, &lane.stack[depth..], exit);
+                lane.stack.remove(depth);
+            }
             Record::Tick(at_ns) => self.reach(lane, Some(at_ns)),
             Record::OwnWork => self.set_own_work(lane, true),
             Record::Control(control) => lane.follower.control(self.shared, index, control),
@@ -202,11 +221,11 @@ impl<F: Follower> Walker<'_, F> {
                 }
                 self.set_own_work(lane, false);
             }
-            Record::Stay(stay) => {
-                let event = *index.events.get(stay.event as usize)?;
-                (stay.exclusive_ns <= stay.time_ns).then_some(())?;
-                lane.latest_ns = lane.latest_ns.max(stay.end_ns);
-                lane.follower.stay(self.shared, index, Stay { event, ..stay });
+            Record::KernelSpan(span) => {
+                let event = *index.events.get(span.event as usize)?;
+                (span.exclusive_ns <= span.time_ns).then_some(())?;
+                lane.latest_ns = lane.latest_ns.max(span.end_ns);
+                lane.follower.span(self.shared, index, KernelSpan { event, ..span });
             }
             Record::Sum(event, reading) => {
                 lane.follower.sum(self.shared, index, *index.events.get(event as usize)?, reading);
@@ -249,9 +268,6 @@ impl<F: Follower> Walker<'_, F> {
     /// For an exit that is not of the innermost call. True if it is now.
     #[cold]
     fn repair_exit(&mut self, lane: &mut Lane<F>, function: u32) -> bool {
-        /// Bounds the work for each exit of a corrupt trace.
-        const DEEPEST_SEARCH: usize = 4096;
-
         let Some(&innermost) = lane.stack.last() else {
             self.findings.without_entry += 1;
             self.warn(lane, |index| {

@@ -1,64 +1,69 @@
-//! Opens a report in headless Chromium and asks it questions.
+//! Opens a report in headless Chromium and Firefox, works it, and asks it questions.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, fs, io};
 
 use ktau_analysis::html::HtmlReport;
-use ktau_core::profile::Profile;
 use serde_json::{Value, json};
 
-const CATCH_ERRORS: &str =
-    "<script>window.errors = []; onerror = (message) => errors.push(message);</script>";
+const BROWSERS: [&str; 2] = ["Chromium", "Firefox"];
 
-fn chromium() -> Option<PathBuf> {
+/// Browsers are slow to start, so all tests share `driver.js`. It ends with its input.
+static DRIVER: LazyLock<Result<Mutex<Child>, String>> = LazyLock::new(|| {
+    let node = on_path(&["node"])?;
+    let chromium = on_path(&["chromium", "chromium-browser", "google-chrome"])?;
+    let firefox = on_path(&["firefox-esr", "firefox"])?;
+    // npm's programs lie in `node_modules/.bin`.
+    let puppeteer = on_path(&["../puppeteer-core/package.json"])?;
+    let mut driver = Command::new(node);
+    driver.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/html/driver.js"));
+    driver.args([chromium, firefox]).env("NODE_PATH", puppeteer.ancestors().nth(2).unwrap());
+    Ok(Mutex::new(driver.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()))
+});
+
+fn on_path(names: &[&str]) -> Result<PathBuf, String> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let names = ["chromium", "chromium-browser", "google-chrome"];
-    env::split_paths(&path).flat_map(|dir| names.map(|name| dir.join(name))).find(|it| it.is_file())
+    let mut files =
+        env::split_paths(&path).flat_map(|dir| names.iter().map(move |it| dir.join(it)));
+    let why = || format!("{} is not on PATH; `cargo xtask test` installs it", names[0]);
+    files.find(|file| file.is_file()).ok_or_else(why)
 }
 
-/// Runs `script`, the body of a function that may call those of `page.js`, and returns its result.
-/// Without a browser it says so and returns `None`; with `CI=true` that is a failure.
-pub fn ask(profile: &Profile, script: &str) -> Option<Value> {
-    let Some(chromium) = chromium() else {
-        let why = "Chromium is not on PATH; `cargo xtask test` installs it";
-        assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "this test cannot run: {why}");
-        // The test runner hides what a passing test prints with `eprintln!`.
-        let _ = writeln!(io::stderr(), "SKIPPED: {why}");
-        return None;
+/// What each step gives in each browser. A step is an expression that may call the functions of
+/// `page.js`, or else an action of the `user` of `driver.js`.
+///
+/// Without the browsers it says so and returns nothing; with `CI=true` that is a failure.
+pub fn ask(report: &HtmlReport, steps: &[&str]) -> Vec<(&'static str, Value)> {
+    let driver = match &*DRIVER {
+        Ok(driver) => driver,
+        Err(why) => {
+            assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "this test cannot run: {why}");
+            // The test runner hides what a passing test prints with `eprintln!`.
+            let _ = writeln!(io::stderr(), "SKIPPED: {why}");
+            return Vec::new();
+        }
     };
     let mut html = Vec::new();
-    HtmlReport::of(profile).write(&mut html).unwrap();
-    let helpers = include_str!("page.js");
-    write!(
-        html,
-        "{CATCH_ERRORS}<script type=module>{helpers}\nanswer(() => {{{script}}})</script>"
-    )
-    .unwrap();
+    report.write(&mut html).unwrap();
+    let helpers = include_str!("page.js").replace("export ", "");
+    write!(html, "<script>{helpers}</script>").unwrap();
     let dir = tempfile::tempdir().unwrap();
-    fs::write(dir.path().join("report.html"), html).unwrap();
+    let file = dir.path().join("report.html");
+    fs::write(&file, html).unwrap();
+    fs::write(dir.path().join("other.html"), "<!doctype html><title>other</title>").unwrap();
 
-    let mut browser = Command::new(chromium);
-    browser.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--dump-dom"]);
-    browser.args([
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-    ]);
-    browser.args(["--window-size=1400,1000", "--timeout=240000"]);
-    if rustix::process::geteuid().is_root() {
-        browser.arg("--no-sandbox");
-    }
-    browser.arg(format!("--user-data-dir={}/browser", dir.path().display()));
-    let output =
-        browser.arg(format!("file://{}/report.html", dir.path().display())).output().unwrap();
-
-    let dom = String::from_utf8_lossy(&output.stdout);
-    let bytes = dom.split_once("ANSWER").and_then(|(_, rest)| rest.split_inclusive(']').next());
-    let bytes = bytes.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-    let bytes: Vec<u8> = serde_json::from_str(bytes).expect("the script did not run");
-    let mut answer: Value = serde_json::from_slice(&bytes).unwrap();
-    assert_eq!((&answer["errors"], &answer["error"]), (&json!([]), &Value::Null));
-    Some(answer["value"].take())
+    let mut line = String::new();
+    let mut driver = driver.lock().unwrap_or_else(PoisonError::into_inner);
+    writeln!(driver.stdin.as_mut().unwrap(), "{}", json!({ "file": file, "steps": steps }))
+        .unwrap();
+    BufReader::new(driver.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    let answers: [Value; 2] = serde_json::from_str(&line).expect("the driver has ended");
+    let checked = |(browser, mut answer): (&'static str, Value)| {
+        assert_eq!(answer["errors"], json!([]), "in {browser}");
+        (browser, answer["values"].take())
+    };
+    BROWSERS.into_iter().zip(answers).map(checked).collect()
 }

@@ -1,33 +1,43 @@
 //! The HTML report, as a browser shows it.
 
 mod browser;
+mod matrix;
+mod timeline;
+mod working;
 
-use ktau_core::profile::{Function, Node, Profile};
-use ktau_core::sketch::{AWKWARD_NAMES, Sketch, Stay};
+use ktau_analysis::html::HtmlReport;
+use ktau_analysis::totals::Totals;
+use ktau_core::model::cost::Cost;
+use ktau_core::model::losses::Loss;
+use ktau_core::model::profile::{Function, Node, Profile};
 use ktau_core::text::printable;
-use ktau_core::{Class, Group, GroupSet, cost::Cost};
+use ktau_core::units::{count, duration};
+use ktau_core::{Class, Group, GroupSet, Kind};
+use ktau_fixtures::{AWKWARD_NAMES, Fixture, KernelSpan, random_profile};
 use serde_json::{Value, json};
 
 const US: u64 = 1000;
 const MS: u64 = 1000 * US;
 
-/// Asserts what each JavaScript expression gives, evaluating them in order on one page.
+/// Asserts what each step gives, taking them in order on one page.
 fn assert_page(profile: &Profile, checks: &[(&str, Value)]) {
-    let expressions: Vec<_> =
-        checks.iter().map(|(expression, _)| format!("({expression})")).collect();
-    let Some(seen) = browser::ask(profile, &format!("return [{}];", expressions.join(","))) else {
-        return;
-    };
-    for (index, (expression, expected)) in checks.iter().enumerate() {
-        assert_eq!(&seen[index], expected, "{expression}");
+    assert_report(&HtmlReport::of(profile), checks);
+}
+
+fn assert_report(report: &HtmlReport, checks: &[(&str, Value)]) {
+    let steps = Vec::from_iter(checks.iter().map(|&(step, _)| step));
+    for (browser, seen) in browser::ask(report, &steps) {
+        for (index, (step, expected)) in checks.iter().enumerate() {
+            assert_eq!(&seen[index], expected, "step {index} in {browser}: {step}");
+        }
     }
 }
 
 /// 100 ms in all: 50 in `save`, 30 in `parse`, 10 in `reply` and 10 in `main` itself.
 fn server() -> Profile {
-    let fsync = [Stay::syscall("fsync", 1, MS), Stay::blocked_in("fsync", 3 * MS)];
-    let send = [Stay::syscall("sendto", 2, 400 * US).on(Class::Tcp)];
-    Sketch::new("run")
+    let fsync = [KernelSpan::syscall("fsync", 1, MS), KernelSpan::blocked_in("fsync", 3 * MS)];
+    let send = [KernelSpan::syscall("sendto", 2, 400 * US).on(Class::Tcp)];
+    Fixture::new("run")
         .calls(&["main"], 1, 10 * MS, &[])
         .calls(&["main", "save"], 10, MS, &fsync)
         .calls(&["main", "parse"], 3000, 10 * US, &[])
@@ -38,7 +48,7 @@ fn server() -> Profile {
 #[test]
 fn the_header_gives_command_losses_and_warnings() {
     let mut profile = server();
-    profile.losses = [("names_cut".into(), 1234), ("overflows".into(), 0)].into();
+    profile.losses = [(Loss::NamesCut, 1234), (Loss::CallsOverflowed, 0)].into();
     profile.warnings = vec!["a stray stop".into()];
     assert_page(
         &profile,
@@ -52,13 +62,12 @@ fn the_header_gives_command_losses_and_warnings() {
                 ]),
             ),
             (
-                "texts('.legend > span').slice(0, 5)",
+                "texts('.legend > span')",
                 json!([
-                    "user 52.0 ms 52.0%",
-                    "SYSCALL 10.0 ms 10.0%",
-                    "IRQ 0",
-                    "BH 0",
-                    "SCHED 30.0 ms 30.0%"
+                    "user 52.0 ms 74.3%",
+                    "SYSCALL system calls 10.0 ms 14.3%",
+                    "TCP its calls and packets 8.00 ms 11.4%",
+                    "blocked 30.0 ms 100%"
                 ]),
             ),
             ("performance.getEntriesByType('resource').length", json!(0)),
@@ -74,7 +83,11 @@ fn the_flame_graph_shows_kernel_frames_and_zooms() {
             ("hover('#flame', 0.2, 2)", json!(["save", "50.0 ms · 50.0% of all · 10 calls"])),
             (
                 "hover('#flame', 0.35, 5)",
-                json!(["in fsync", "30.0 ms · 30.0% of all · 10 calls", "SCHED under save"]),
+                json!([
+                    "in fsync",
+                    "30.0 ms · 30.0% of all · 10 calls",
+                    "SCHED (off the CPU) under save"
+                ]),
             ),
             ("hover('#flame', 0.95, 2)", Value::Null),
             ("colourAt('#flame', 0.2, 2) === variable('--part-0')", json!(true)),
@@ -89,7 +102,7 @@ fn the_flame_graph_shows_kernel_frames_and_zooms() {
                 json!(["parse: 30.0 ms, 30.0% of all"]),
             ),
             (
-                "one('#flame-reset').click(), one('#on-cpu').click(), hover('#flame', 0.2, 2)[1]",
+                "one('#flame-reset').click(), pick('#time', 'cpu'), hover('#flame', 0.2, 2)[1]",
                 json!("30.0 ms · 42.9% of all · 3,000 calls"),
             ),
             (
@@ -108,13 +121,10 @@ fn a_search_finds_functions_and_routines() {
         &[
             (
                 "search('FSYNC')",
-                json!("2 matching frames: 40.0 ms, 40.0% of all. Enter zooms to each."),
+                json!("Matches on 1 call path: 40.0 ms, 40.0% of all. Enter zooms to each."),
             ),
-            ("texts('#functions .name')", json!(["save"])),
-            (
-                "search('absent'), texts('#flame-status, #functions .name')",
-                json!(["No frame matches"]),
-            ),
+            ("texts('#table .name')", json!(["save"])),
+            ("search('absent'), texts('#flame-status, #table .name')", json!(["No frame matches"])),
             (
                 "search('parse'), key('#search', 'Enter'), hover('#flame', 0.01, 2)[0]",
                 json!("parse"),
@@ -129,29 +139,33 @@ fn the_table_sorts_and_drills_down() {
         &server(),
         &[
             (
-                "rows('#functions')[0]",
-                json!(["save", "10", "50.0 ms", "50.0 ms", "", "10.0 ms", "40.0 ms", "5.00 ms"]),
+                "rows('#table')[0]",
+                json!([
+                    "save", "10", "50.0 ms", "50.0 ms", "", "10.0 ms", "10.0 ms", "10", "5.00 ms"
+                ]),
             ),
             (
-                "[...one('#functions .bar').children].map(it => it.style.width)",
+                "[...one('#table .bar').children].map(it => it.style.width)",
                 json!(["20%", "20%", "60%"]),
             ),
             (
-                "rows('#routines')",
-                json!([
-                    ["blocked", "10", "30.0 ms", "30.0 ms"],
-                    ["fsync", "10", "10.0 ms", "10.0 ms"]
-                ]),
+                "one('#table td:last-child').click(), rows('#routines').map(row => row.slice(0, 3))",
+                json!([["blocked", "10", "30.0 ms"], ["fsync", "10", "10.0 ms"]]),
             ),
-            ("press('th button', 'Calls'), rows('#functions')[0][0]", json!("parse")),
-            ("press('th button', 'Calls'), rows('#functions').at(-1)[0]", json!("parse")),
+            ("press('#table th button', 'Calls'), rows('#table')[0][0]", json!("parse")),
+            ("press('#table th button', 'Calls'), rows('#table').at(-1)[0]", json!("parse")),
             (
-                "choose('#table-group', 'TCP'), press('th button', 'TCP'), rows('#functions')[0][6]",
+                "pick('#table-group', 'TCP'), press('#table th button', 'TCP'), rows('#table')[0][6]",
                 json!("8.00 ms"),
             ),
             (
-                "press('#functions .name', 'reply'), rows('#groups').at(-1)",
-                json!(["TCP", "40", "8.00 ms", "8.00 ms", "80.0%"]),
+                "press('#table .name', 'reply'), rows('#groups')",
+                json!([
+                    ["TCP", "40", "8.00 ms", "40", "8.00 ms", "8.00 ms"],
+                    ["user", "", "2.00 ms", "", "2.00 ms", ""],
+                    ["SYSCALL", "40", "0", "40", "0", "8.00 ms"],
+                    ["SOCKET", "40", "0", "40", "0", "8.00 ms"]
+                ]),
             ),
             ("rows('#callers')", json!([["main", "20", "10.0 ms"]])),
             (
@@ -164,7 +178,7 @@ fn the_table_sorts_and_drills_down() {
 
 #[test]
 fn callers_and_callees_add_up_under_recursion() {
-    let profile = Sketch::new("run")
+    let profile = Fixture::new("run")
         .calls(&["f"], 1, MS, &[])
         .calls(&["f", "g"], 1, 2 * MS, &[])
         .calls(&["f", "g", "f"], 1, 4 * MS, &[])
@@ -175,16 +189,17 @@ fn callers_and_callees_add_up_under_recursion() {
         &profile,
         &[
             (
-                "press('#functions .name', 'f'), texts('#details > dl dd')",
-                json!(["3", "31.0 ms", "13.0 ms"]),
+                "press('#table .name', 'f'), texts('#details > dl dd')",
+                json!(["3", "1", "31.0 ms", "13.0 ms", "wall time"]),
             ),
             (
                 "rows('#callers')",
-                json!([["(outside functions)", "1", "31.0 ms"], ["g", "1", "0"], ["f", "1", "0"]]),
+                json!([["(outside functions)", "1", "31.0 ms"], ["g", "1", "recursive"]]),
             ),
+            ("rows('#callees')", json!([["h", "1", "16.0 ms"], ["g", "1", "2.00 ms"]])),
             (
-                "rows('#callees')",
-                json!([["h", "1", "16.0 ms"], ["g", "1", "2.00 ms"], ["f", "1", "0"]]),
+                "press('#table .name', '(outside functions)'), [texts('#details dt')[0], rows('#table').at(-1)[1]]",
+                json!(["total", "–"]),
             ),
         ],
     );
@@ -192,20 +207,23 @@ fn callers_and_callees_add_up_under_recursion() {
 
 #[test]
 fn slow_calls_are_explained() {
-    let mut sketch = Sketch::new("run");
-    sketch.profile.run.slowest = 20;
-    sketch.calls(&["get"], 995, 10 * US, &[]);
-    sketch.calls(&["get"], 5, 10 * US, &[Stay::blocked_in("fsync", 8 * MS)]);
+    let mut fixture = Fixture::new("run");
+    fixture.profile.run.slowest = 20;
+    fixture.calls(&["get"], 995, 10 * US, &[]);
+    fixture.calls(&["get"], 5, 10 * US, &[KernelSpan::blocked_in("fsync", 8 * MS)]);
     assert_page(
-        &sketch.finish(),
+        &fixture.finish(),
         &[
-            ("texts('#latency dd').at(-1)", json!("8.01 ms")),
+            ("rows('#slow').map(row => row[0])", json!(vec!["get"; 5])),
+            ("press('#slow .name', 'get'), texts('#latency dd').at(-1)", json!("8.01 ms")),
             (
-                "texts('.finding')[0].split('. ')[1]",
+                "texts('#tail .finding')[0].split('. ')[1]",
                 json!("100.0% of the difference went to being blocked in fsync."),
             ),
             ("rows('#tail')", json!([["being blocked in fsync", "0", "4.00 ms"]])),
-            ("rows('#slowest').map(row => row[3])", json!(vec!["8.01 ms"; 5])),
+            ("rows('#slowest').map(row => row[0])", json!(vec!["8.01 ms"; 5])),
+            ("texts('#slowest td p')[0]", json!("8.00 ms blocked in fsync")),
+            ("one('#details').scrollHeight <= one('#details').clientHeight", json!(true)),
         ],
     );
 }
@@ -217,23 +235,29 @@ fn what_was_not_measured_is_never_zero() {
     assert_page(
         &profile,
         &[
-            ("texts('.legend > span').at(-1)", json!("ICMP not measured")),
-            ("choose('#table-group', 'ICMP'), rows('#functions')[0][6]", json!("not measured")),
-            ("rows('#groups').at(-1).join('')", json!("ICMPnot measured")),
-            ("texts('#heat-measure :disabled')", json!(["ICMP (not measured)"])),
+            ("texts('.legend > span').at(-2)", json!("ICMP not measured")),
+            ("pick('#table-group', 'ICMP'), rows('#table')[0][6]", json!("not measured")),
+            (
+                "press('#table .name', 'save'), rows('#groups').at(-1).join('')",
+                json!("ICMPnot measured"),
+            ),
+            ("texts('#heat-measure :disabled')", json!(["ICMP: not measured"])),
         ],
     );
-    let mut profile = Sketch::new("run").calls(&["main"], 1, MS, &[]).finish();
+    let mut profile = Fixture::new("run").calls(&["main"], 1, MS, &[]).finish();
     profile.run.measured = GroupSet::NONE;
     assert_page(
         &profile,
         &[
             (
-                "rows('#functions')[0].slice(3, 7)",
+                "rows('#table')[0].slice(3, 7)",
                 json!(["1.00 ms", "", "not measured", "not measured"]),
             ),
-            ("texts('.legend > span')[0]", json!("wall time 1.00 ms 100%")),
-            ("texts('.legend .unmeasured').length", json!(9)),
+            (
+                "texts('.legend > span')[0]",
+                json!("wall on or off the CPU, not divided 1.00 ms 100%"),
+            ),
+            ("texts('#overview .unmeasured').length", json!(9)),
         ],
     );
 }
@@ -241,20 +265,23 @@ fn what_was_not_measured_is_never_zero() {
 #[test]
 fn names_stay_text_and_distinct() {
     let attack = "</script><!--<script><img src=x onerror=errors.push(1)>";
-    let mut sketch = Sketch::new("run");
+    let mut fixture = Fixture::new("run");
     let names: Vec<_> = AWKWARD_NAMES.into_iter().chain([attack, "__proto__"]).collect();
     for (name, time) in names.iter().rev().zip(1..) {
-        sketch.calls(&[name], 1, time * MS, &[Stay::preempted_by(attack, 1, US)]);
+        fixture.calls(&[name], 1, time * MS, &[KernelSpan::preempted_by(attack, 1, US)]);
     }
-    sketch.end_thread(0).name = attack.into();
-    sketch.end_thread(0);
-    sketch.profile.run.command = vec![attack.into()];
-    sketch.profile.warnings = vec![attack.into()];
+    fixture.end_thread(0).name = attack.into();
+    fixture.end_thread(0);
+    fixture.profile.run.command = vec![attack.into()];
+    fixture.profile.warnings = vec![attack.into()];
     let shown: Vec<_> = names.iter().map(|name| printable(name)).collect();
     assert_page(
-        &sketch.finish(),
+        &fixture.finish(),
         &[
-            ("one('#table-more').click(), texts('#functions .name').slice(0, -1)", json!(shown)),
+            (
+                "one('#table tfoot button').click(), texts('#table .name').slice(0, -1)",
+                json!(shown),
+            ),
             ("hover('#heat', 0.2, 0)[1].includes('onerror')", json!(true)),
             ("texts('h1')", json!([format!("'{attack}'")])),
             ("document.images.length", json!(0)),
@@ -264,11 +291,11 @@ fn names_stay_text_and_distinct() {
 
 #[test]
 fn a_profile_with_no_time_or_no_thread_still_opens() {
-    for profile in [Sketch::new("run").finish(), Profile::default()] {
+    for profile in [Fixture::new("run").finish(), Profile::default()] {
         assert_page(
             &profile,
             &[
-                ("texts('#functions .name')", json!(["(outside functions)"])),
+                ("texts('#table .name')", json!(["(outside functions)"])),
                 ("/NaN|undefined/.test(document.body.innerText)", json!(false)),
             ],
         );
@@ -277,33 +304,34 @@ fn a_profile_with_no_time_or_no_thread_still_opens() {
 
 #[test]
 fn the_heat_map_tells_absence_from_zero() {
-    let mut sketch = Sketch::new("run");
-    sketch.calls(&["a"], 1, 9 * MS, &[]).end_thread(0);
-    sketch.calls(&["a"], 1, 3 * MS, &[]).calls(&["b"], 1, MS, &[]).end_thread(0);
+    let mut fixture = Fixture::new("run");
+    fixture.calls(&["a"], 1, 9 * MS, &[]).end_thread(0);
+    fixture.calls(&["a"], 1, 3 * MS, &[]).calls(&["b"], 1, MS, &[]).end_thread(0);
     assert_page(
-        &sketch.finish(),
+        &fixture.finish(),
         &[
             (
                 "hover('#heat', 0.2, 0)",
-                json!(["a", "0.0.0 app (pid 1000)", "9.00 ms · median 3.00 ms"]),
+                json!(["a", "0.0.0 app (pid 1000)", "9.00 ms · median 6.00 ms"]),
             ),
             ("hover('#heat', 0.2, 1)[2]", json!("not called")),
-            ("choose('#heat-measure', 'KERNEL'), hover('#heat', 0.7, 1)[2]", json!("0 · median 0")),
+            ("pick('#heat-measure', 'kernel'), hover('#heat', 0.7, 1)[2]", json!("0 · median 0")),
         ],
     );
 }
 
 #[test]
 fn one_noisy_rank_shows_among_ten_thousand() {
-    let mut sketch = Sketch::new("run");
+    let mut fixture = Fixture::new("run");
     for rank in 0..10_000 {
-        let noise = Vec::from_iter((rank == 7500).then(|| Stay::preempted_by("hog", 9, 40 * MS)));
-        sketch.calls(&["solve"], 1, 100 * MS, &noise).calls(&["exchange"], 1, 20 * MS, &[]);
-        sketch.end_thread(rank).rank = Some(rank);
+        let noise =
+            Vec::from_iter((rank == 7500).then(|| KernelSpan::preempted_by("hog", 9, 40 * MS)));
+        fixture.calls(&["solve"], 1, 100 * MS, &noise).calls(&["exchange"], 1, 20 * MS, &[]);
+        fixture.end_thread(rank).rank = Some(rank);
     }
-    let finding = "Rank 7500 spent 140 ms in solve, against a median of 100 ms: hog (pid 9) took 40.0 ms of it.";
+    let finding = "Rank 7500 spent 140 ms in solve, against a median of 100 ms on the others: hog (pid 9) took 40.0 ms of it.";
     assert_page(
-        &sketch.finish(),
+        &fixture.finish(),
         &[
             ("rows('#outliers')", json!([[finding]])),
             (
@@ -315,18 +343,35 @@ fn one_noisy_rank_shows_among_ten_thousand() {
                 json!(["solve", "rank 7500", "140 ms · median 100 ms"]),
             ),
             ("texts('#tooltip td').slice(3)", json!(["SCHED", "40.0 ms", "28.6%"])),
-            ("colourAt('#heat', 0.5, 0.3) === variable('--above')", json!(true)),
+            ("colourAt('#heat', 0.48, 0.3) === variable('--above')", json!(true)),
             (
-                "mouse('mousedown', '#heat', 0.01, 0), mouse('mouseup', '#heat', 0.1, 0), texts('#heat-status')",
-                json!(["2 of 10,000 ranks"]),
+                "mouse('mousedown', '#heat', 0.01, 0), mouse('mouseup', '#heat', 0.1, 0), texts('#heat-status')[0].split(' · ')[0]",
+                json!("2 of 10,000 ranks"),
             ),
         ],
     );
 }
 
+/// The page sums its call paths itself, so that it can do so for any choice of frames and times.
+#[test]
+fn the_pages_sums_are_those_of_the_other_reports() {
+    for profile in (0..8).map(random_profile) {
+        let totals = Totals::of(&profile.threads);
+        let expected = (0..totals.flat.len()).map(|function| {
+            let row = &totals.flat[function];
+            let syscalls = row.total.groups(&profile.events)[Group::Syscall].calls;
+            let [total, own] = [&row.total, &row.own].map(|cost| duration(cost.wall_ns()));
+            (totals.label(function), json!([total, own, count(syscalls)]))
+        });
+        let step = "pick('#table-group', 'SYSCALL'), pick('#table-scope', 'total'), \
+                    Object.fromEntries(rows('#table').map(row => [row[0], [row[2], row[3], row[7]]]))";
+        assert_page(&profile, &[(step, Value::Object(expected.collect()))]);
+    }
+}
+
 /// 100,000 functions, each on one call path of 1 µs.
 fn huge(parent_of: fn(u32) -> u32) -> Profile {
-    let mut profile = Sketch::new("run").finish();
+    let mut profile = Fixture::new("run").finish();
     let tree = &mut profile.threads[0].tree;
     for function in 1..=100_000 {
         tree.functions.push(Function { name: format!("f{function}"), ..Function::default() });
@@ -342,13 +387,13 @@ fn a_hundred_thousand_siblings_make_few_elements() {
         &huge(|_| 0),
         &[
             ("hover('#flame', 0.5, 1)", json!(["100,000 narrow frames", "100 ms · 100% of all"])),
-            ("texts('#table-status')", json!(["15 of 100,001 rows"])),
+            ("texts('#table-status')", json!(["100,001 rows"])),
             (
                 "search('f99999'), key('#search', 'Enter'), hover('#flame', 0.5, 1)[0]",
                 json!("f99999"),
             ),
             (
-                "press('#callers .name', '(outside functions)'), document.querySelectorAll('*').length < 2000",
+                "key('#flame', 'Enter'), press('#callers .name', '(outside functions)'), document.querySelectorAll('*').length < 2000",
                 json!(true),
             ),
         ],
@@ -365,7 +410,46 @@ fn the_bottom_of_a_stack_a_hundred_thousand_deep_can_be_reached() {
                 "search('f100000'), key('#search', 'Enter'), hover('#flame', 0.5, 19)[0]",
                 json!("f100000"),
             ),
-            ("rows('#callers')", json!([["f99999", "1", "1.00 us"]])),
+            ("key('#flame', 'Enter'), rows('#callers')", json!([["f99999", "1", "1.00 us"]])),
         ],
     );
+}
+
+/// Each is a function of its own, with six sorts of kernel event.
+#[test]
+#[ignore = "it prints times, for the manual"]
+fn fifty_thousand_call_paths() {
+    let mut fixture = Fixture::new("run");
+    fixture.profile.run.calibration = Some(Default::default());
+    for path in 0..50_000_u64 {
+        let spans = [
+            KernelSpan::syscall(["read", "write", "poll"][path as usize % 3], 2, 1500 + path),
+            KernelSpan::blocked_in("poll", 9000 + path),
+            KernelSpan::new(Kind::Vector, "local_timer", 1, 800),
+            KernelSpan::new(Kind::Softirq, "RCU", 1, 300),
+            KernelSpan::new(Kind::MinorFault, "minor_fault", 1, 700),
+            KernelSpan::preempted_by("kworker", 7, path),
+        ];
+        let names =
+            [path / 1000, path / 30, path].map(|number| format!("app::solver::step_{number}"));
+        fixture.calls(&names.each_ref().map(String::as_str), 20, 20 * US + path, &spans);
+    }
+    let timed = |action| {
+        format!("window.start = performance.now(), {action}, Math.round(performance.now() - start)")
+    };
+    let steps = [
+        "texts('#table-status')[0]",
+        "Math.round(performance.getEntriesByType('navigation')[0].loadEventEnd)",
+        &timed("search('page fault')"),
+        &timed("press('#table th button', 'Calls')"),
+        &timed("one('#table .name').click()"),
+        "Math.round(one('#profile').textContent.length / 1e6)",
+    ];
+    for (browser, seen) in browser::ask(&HtmlReport::of(&fixture.finish()), &steps) {
+        assert_eq!(seen[0], "50,001 rows");
+        let [open, search, sort, details, size] = [1, 2, 3, 4, 5].map(|step| &seen[step]);
+        println!(
+            "{browser}: {size} MB; ms to open {open}, search {search}, sort {sort}, show details {details}"
+        );
+    }
 }

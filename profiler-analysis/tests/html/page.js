@@ -1,8 +1,9 @@
 // What the tests use to read and work a report, as a person would.
 
 export const one = (selector) => document.querySelector(selector);
-export const texts = (selector) =>
-  [...document.querySelectorAll(selector)].map((it) => it.textContent);
+export const all = (selector) => [...document.querySelectorAll(selector)];
+export const texts = (selector) => all(selector).map((it) => it.textContent);
+export const named = (selector, text) => all(selector).find((it) => it.textContent === text);
 
 /** The cells of each row of the tables under a selector. */
 export function rows(selector) {
@@ -11,11 +12,16 @@ export function rows(selector) {
 }
 
 export function press(selector, text) {
-  [...document.querySelectorAll(selector)].find((it) => it.textContent === text).click();
+  named(selector, text).click();
 }
 
-export function choose(selector, text) {
-  one(selector).selectedIndex = texts(`${selector} option`).indexOf(text);
+export function isOnScreen(selector) {
+  const { top, bottom, left, right } = one(selector).getBoundingClientRect();
+  return top > -1 && left > -1 && bottom < innerHeight + 1 && right < innerWidth + 1;
+}
+
+export function pick(selector, value) {
+  one(selector).value = value;
   one(selector).dispatchEvent(new Event("change"));
 }
 
@@ -61,16 +67,4 @@ export function colourAt(selector, across, row) {
 
 export function variable(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(name);
-}
-
-/** Replaces the page with what `look` returns, in a form that needs no unescaping of HTML. */
-export function answer(look) {
-  let value;
-  try {
-    value = { value: look() };
-  } catch (error) {
-    value = { error: error.stack };
-  }
-  const bytes = new TextEncoder().encode(JSON.stringify({ ...value, errors: window.errors }));
-  document.body.textContent = `ANSWER[${bytes.join(",")}]`;
 }

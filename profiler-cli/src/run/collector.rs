@@ -1,20 +1,22 @@
 //! Writes a run's output directory, with the user's own credentials.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use ktau_core::clock::kernel_ns;
-use ktau_core::cost::Cost;
-use ktau_core::profile::{Profile, Run, Thread};
-use ktau_core::trace::Block;
-use ktau_core::tree::TreeBuilder;
-use ktau_core::{job, output, summary, tau, text};
-use ktau_launch::destination::{Destination, trace_failure};
-use ktau_launch::options::{self, RunOptions, variable};
+use ktau_core::format::trace::Block;
+use ktau_core::format::{output, summary, tau};
+use ktau_core::model::cost::Cost;
+use ktau_core::model::profile::{Profile, Run, Thread};
+use ktau_core::model::tree::TreeBuilder;
+use ktau_core::os::clock::kernel_ns;
+use ktau_core::os::job;
+use ktau_core::text;
+use ktau_launch::destination::Destination;
+use ktau_launch::options::{self, RunOptions};
+use ktau_launch::trace_file::TraceFile;
 
 use crate::output::complain;
 
@@ -23,12 +25,11 @@ pub struct Collector {
     pub rank: Option<u32>,
     /// What is known of the run without a daemon.
     run: Run,
-    /// The file of the trace, or what went wrong with it.
-    trace: Option<io::Result<File>>,
+    pub trace: Option<TraceFile>,
 }
 
 impl Collector {
-    pub fn new(options: &RunOptions, command: &[OsString]) -> Self {
+    pub fn new(options: &RunOptions, command: &[OsString], rank: Option<u32>) -> Self {
         let (destination, system) = (Destination::new(options), rustix::system::uname());
         let run = Run {
             id: destination.run_id.clone(),
@@ -38,13 +39,13 @@ impl Collector {
             started_unix_ns: kernel_ns(libc::CLOCK_REALTIME),
             ..Run::default()
         };
-        Self { destination, rank: options::inherited_rank(command), run, trace: None }
+        Self { destination, rank, run, trace: None }
     }
 
     pub fn prepare(&self) -> Result<()> {
         match self.destination.prepare() {
             Err(error @ output::Error::Occupied { .. })
-                if self.rank.is_some() && job::id(variable).is_none() =>
+                if self.rank.is_some() && job::id_of_this_process().is_none() =>
             {
                 let name = job::ID_VARIABLE;
                 bail!("{error}. If it is this very job, give all ranks the same {name}")
@@ -65,17 +66,8 @@ impl Collector {
         }
     }
 
-    pub fn create_trace(&mut self) -> Result<()> {
-        self.trace = Some(Ok(self.destination.create_trace()?));
-        Ok(())
-    }
-
-    pub fn has_trace(&self) -> bool {
-        self.trace.is_some()
-    }
-
-    /// A failure ends the trace, and becomes a warning of the profile.
-    pub fn append_to_trace(&mut self, encoded: &[u8]) {
+    /// A failure ends the trace, and the publisher reports it.
+    pub fn append_to_trace(&self, encoded: &[u8]) {
         let completed = match Block::from_encoded(encoded) {
             Some(Block::Run { mut overview, ranks_elsewhere }) => {
                 self.complete(&mut overview);
@@ -83,10 +75,8 @@ impl Collector {
             }
             _ => None,
         };
-        if let Some(Ok(file)) = &mut self.trace
-            && let Err(error) = file.write_all(completed.as_deref().unwrap_or(encoded))
-        {
-            self.trace = Some(Err(error));
+        if let Some(file) = &self.trace {
+            let _ = file.append(completed.as_deref().unwrap_or(encoded)).and(file.flush());
         }
     }
 
@@ -94,16 +84,6 @@ impl Collector {
     pub fn complete(&self, profile: &mut Profile) {
         let Run { id, host, command, .. } = self.run.clone();
         (profile.run.id, profile.run.host, profile.run.command) = (id, host, command);
-        if let Some(Err(error)) = &self.trace {
-            profile.warnings.push(trace_failure(error));
-        }
-    }
-
-    /// Writes the last profile, and its summary.
-    pub fn finish(&self, profile: &Profile) -> Result<()> {
-        self.destination.write(profile, false)?;
-        self.summarise(Some(profile));
-        Ok(())
     }
 
     /// A linked program has written its own profile. Any other gets one of its wall time.
@@ -125,15 +105,19 @@ impl Collector {
             self.summarise(None);
             return Ok(());
         }
-        self.finish(&Profile {
+        let mut profile = Profile {
             run: Run { duration_ns, finished: true, ..self.run.clone() },
             threads: vec![thread],
             ..Profile::default()
-        })
+        };
+        self.destination.tools.warn_of_unused(&mut profile);
+        self.destination.write(&profile, false)?;
+        self.summarise(Some(&profile));
+        Ok(())
     }
 
     /// One rank speaks for a job. The others' losses and warnings are in the report.
-    fn summarise(&self, profile: Option<&Profile>) {
+    pub fn summarise(&self, profile: Option<&Profile>) {
         if self.rank.is_none_or(|rank| rank == 0) {
             let summary = profile.map(summary::render).unwrap_or_default();
             let _ = io::stderr().write_all(summary.as_bytes());

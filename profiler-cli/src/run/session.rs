@@ -3,12 +3,14 @@
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
-use ktau_launch::live::Window;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ktau_launch::publisher::{Occasion, Publication, Publisher};
+use ktau_launch::schedule::Pace;
 use ktau_launch::service::{Reply, Request, SNAPSHOT_REQUEST};
 use rustix::net::SendFlags;
 
@@ -16,11 +18,11 @@ use super::collector::Collector;
 use crate::output::complain;
 
 /// A daemon that has been stopped holds a job up no longer than this, at its start and its end.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Connection {
     stream: UnixStream,
-    pub door: u32,
+    pub discovery: u32,
 }
 
 impl Connection {
@@ -32,13 +34,13 @@ impl Connection {
                 socket.display()
             )
         })?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         // A daemon that refuses may not wait for the request.
         let _ = request.write(&stream);
         match Reply::read(&stream).context("ktaud does not answer")? {
-            Reply::Accepted(door) => {
+            Reply::Accepted(discovery) => {
                 stream.set_read_timeout(None)?;
-                Ok(Self { stream, door })
+                Ok(Self { stream, discovery })
             }
             Reply::Refused(reason) => Self::open(socket, &request.after_refusal(&reason)?),
             _ => bail!("ktaud answers out of turn"),
@@ -46,23 +48,16 @@ impl Connection {
     }
 }
 
-/// What is to be done with the next record. A later one includes those before it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Occasion {
-    #[default]
-    Live,
-    Periodic,
-    Requested,
-    /// The command never ran, so there is nothing to write.
-    Abandoned,
-}
-
-struct Line {
+/// What the threads of a session share.
+struct Link {
     stream: UnixStream,
+    /// What is to be done with the next record.
     occasion: Mutex<Occasion>,
+    /// The command never ran, so there is nothing to write.
+    is_abandoned: AtomicBool,
 }
 
-impl Line {
+impl Link {
     fn occasion(&self) -> MutexGuard<'_, Occasion> {
         self.occasion.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -73,96 +68,92 @@ impl Line {
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let _ = rustix::net::send(&self.stream, SNAPSHOT_REQUEST, flags);
     }
+
+    /// Waits for the next profile, and writes the trace meanwhile.
+    fn receive(&self, collector: &Collector) -> Result<Publication> {
+        let (mut profile, occasion) = loop {
+            match Reply::read(&self.stream)? {
+                Reply::Trace(block) => collector.append_to_trace(&block),
+                Reply::Record(profile) if profile.run.finished => break (profile, Occasion::Final),
+                Reply::Record(profile) => break (profile, std::mem::take(&mut *self.occasion())),
+                Reply::Dump(profile) => break (profile, Occasion::Requested),
+                Reply::Refused(reason) => bail!(reason),
+                Reply::Accepted(_) => bail!("it answers out of turn"),
+            }
+        };
+        ensure!(!self.is_abandoned.load(Ordering::Relaxed), "the command never ran");
+        collector.complete(&mut profile);
+        Ok(Publication { occasion, profile: *profile, work: Duration::ZERO })
+    }
 }
 
 /// Takes the daemon's records on a thread of its own.
 pub struct Session {
-    line: Arc<Line>,
-    keeper: JoinHandle<Result<()>>,
+    link: Arc<Link>,
+    pub pace: Pace,
+    writer: JoinHandle<Result<()>>,
 }
 
 impl Session {
     pub fn start(Connection { stream, .. }: Connection, collector: Collector) -> Result<Self> {
-        let line = Arc::new(Line { stream, occasion: Mutex::default() });
-        let (for_viewers, for_keeper) = (Arc::clone(&line), Arc::clone(&line));
-        let owner = rustix::process::geteuid().as_raw();
-        let window = Window::open(owner, move || for_viewers.ask(Occasion::Live))
-            .context("cannot listen on a Unix socket for `ktau top`")?;
-        let keep = move || keep(&for_keeper, collector, &window);
-        Ok(Self { line, keeper: std::thread::Builder::new().spawn(keep)? })
+        let link =
+            Arc::new(Link { stream, occasion: Mutex::default(), is_abandoned: false.into() });
+        let (for_viewers, for_writer) = (Arc::clone(&link), Arc::clone(&link));
+        let publisher = Publisher::new(
+            collector.destination.clone(),
+            collector.trace.clone(),
+            rustix::process::geteuid().as_raw(),
+            move || for_viewers.ask(Occasion::Live),
+            complain,
+        )?;
+        let pace = publisher.pace.clone();
+        let write = move || write(&for_writer, &collector, publisher);
+        Ok(Self { link, pace, writer: std::thread::Builder::new().spawn(write)? })
     }
 
     /// Never waits.
     pub fn ask(&self, occasion: Occasion) {
-        self.line.ask(occasion);
+        self.link.ask(occasion);
     }
 
     /// Has the daemon end the profile.
     pub fn stop(&self) {
-        let _ = self.line.stream.shutdown(Shutdown::Write);
+        let _ = self.link.stream.shutdown(Shutdown::Write);
     }
 
     pub fn abandon(self) {
-        *self.line.occasion() = Occasion::Abandoned;
+        self.link.is_abandoned.store(true, Ordering::Relaxed);
         let _ = self.finish();
     }
 
     /// Waits until the profile is written. Losing the daemon is no failure of the command's.
     pub fn finish(self) -> Result<()> {
         self.stop();
-        let deadline = Instant::now() + PATIENCE;
-        while !self.keeper.is_finished() && Instant::now() < deadline {
+        let deadline = Instant::now() + TIMEOUT;
+        while !self.writer.is_finished() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
-        let _ = self.line.stream.shutdown(Shutdown::Read);
-        self.keeper.join().map_err(|_| anyhow!("the output thread failed"))?
+        let _ = self.link.stream.shutdown(Shutdown::Read);
+        self.writer.join().map_err(|_| anyhow!("the output thread failed"))?
     }
 }
 
-fn keep(line: &Line, mut collector: Collector, window: &Window) -> Result<()> {
-    let shown = collector.destination.shown();
-    let (mut has_written, mut last_failure) = (false, String::new());
-    let cause = loop {
-        let (mut profile, occasion) = match Reply::read(&line.stream) {
-            Ok(Reply::Trace(block)) => {
-                collector.append_to_trace(&block);
-                continue;
-            }
-            Ok(Reply::Record(profile)) => (*profile, std::mem::take(&mut *line.occasion())),
-            Ok(Reply::Dump(profile)) => (*profile, Occasion::Requested),
-            Ok(Reply::Refused(reason)) => break reason,
-            Ok(Reply::Accepted(_)) => break "it answers out of turn".to_owned(),
-            Err(error) => break error.to_string(),
+fn write(link: &Link, collector: &Collector, mut publisher: Publisher) -> Result<()> {
+    let mut cause = String::new();
+    let receive = || link.receive(collector).map_err(|error| cause = error.to_string()).ok();
+    if let Some(profile) = publisher.publish_all(std::iter::from_fn(receive))? {
+        collector.summarise(Some(&profile));
+    } else if !link.is_abandoned.load(Ordering::Relaxed) {
+        let shown = collector.destination.shown();
+        let left = if publisher.has_written {
+            format!("{shown} holds the last snapshot")
+        } else if collector.trace.is_some() {
+            format!("{shown} holds the trace so far")
+        } else {
+            collector.destination.release();
+            "no snapshot had been written".to_owned()
         };
-        collector.complete(&mut profile);
-        match occasion {
-            Occasion::Abandoned => return Ok(()),
-            _ if profile.run.finished => return collector.finish(&profile),
-            Occasion::Live => {}
-            Occasion::Periodic | Occasion::Requested => {
-                let is_periodic = occasion == Occasion::Periodic;
-                let written = collector.destination.write(&profile, is_periodic);
-                let written = written.map_err(|error| error.to_string());
-                has_written |= written.is_ok();
-                match &written {
-                    Ok(()) if is_periodic => {}
-                    Ok(()) => complain(&format!("wrote a snapshot to {shown}")),
-                    Err(failure) if is_periodic && *failure == last_failure => {}
-                    Err(failure) => complain(&format!("{failure}. Profiling goes on")),
-                }
-                last_failure = written.err().unwrap_or_default();
-            }
-        }
-        window.show(profile);
-    };
-    let left = if has_written {
-        format!("{shown} holds the last snapshot")
-    } else if collector.has_trace() {
-        format!("{shown} holds the trace so far")
-    } else {
-        collector.destination.release();
-        "no snapshot had been written".to_owned()
-    };
-    complain(&format!("lost ktaud ({cause}). The command is unharmed, and {left}"));
+        complain(&format!("lost ktaud ({cause}). The command is unharmed, and {left}"));
+    }
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use ktau_core::profile::Profile;
+use ktau_core::model::profile::Profile;
 use ktau_launch::live::Collector;
 use ktau_launch::{options, signals};
 use ratatui::Terminal;

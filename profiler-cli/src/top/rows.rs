@@ -3,10 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use ktau_analysis::idle::IdleShares;
 use ktau_analysis::names::{row_label, thread_label};
 use ktau_analysis::parts::{Parts, USER, part_of, parts_of};
-use ktau_core::cost::Cost;
-use ktau_core::profile::{Profile, Thread};
+use ktau_analysis::sink::Sink;
+use ktau_core::Group;
+use ktau_core::model::cost::{Cost, Routine};
+use ktau_core::model::library_frames::Frames;
+use ktau_core::model::profile::{Profile, Thread};
 use ktau_core::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,32 +24,52 @@ pub enum Page {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Figures {
-    pub calls: u64,
+    /// `None` for what comes from stacks.
+    pub calls: Option<u64>,
+    /// Whether its user time was shared out by samples.
+    pub is_sampled: bool,
+    /// Without idle waits.
     pub parts_ns: Parts,
+    pub idle_ns: u64,
 }
 
 impl Figures {
-    fn of(calls: u64, cost: &Cost, profile: &Profile) -> Self {
-        Self { calls, parts_ns: parts_of(cost, &profile.events) }
+    fn of(calls: Option<u64>, cost: &Cost, idle: &Cost, profile: &Profile) -> Self {
+        let parts_ns = parts_of(&cost.without(idle), &profile.events);
+        Self { calls, is_sampled: cost.samples > 0, parts_ns, idle_ns: idle.wall_ns() }
     }
 
     fn combine(&mut self, other: &Self, operation: fn(u64, u64) -> u64) {
-        self.calls = operation(self.calls, other.calls);
+        if self.calls.or(other.calls).is_some() {
+            self.calls = Some(operation(self.calls.unwrap_or(0), other.calls.unwrap_or(0)));
+        }
+        self.idle_ns = operation(self.idle_ns, other.idle_ns);
+        self.is_sampled |= other.is_sampled;
         self.parts_ns = std::array::from_fn(|i| operation(self.parts_ns[i], other.parts_ns[i]));
     }
 
-    pub fn wall_ns(&self) -> u64 {
+    pub fn active_ns(&self) -> u64 {
         self.parts_ns.into_iter().fold(0, u64::saturating_add)
     }
 
+    pub fn waiting_ns(&self) -> u64 {
+        self.parts_ns[part_of(Group::Sched)]
+    }
+
+    pub fn on_cpu_ns(&self) -> u64 {
+        self.active_ns() - self.waiting_ns()
+    }
+
+    /// On the CPU.
     pub fn kernel_ns(&self) -> u64 {
-        self.wall_ns() - self.parts_ns[USER]
+        self.on_cpu_ns().saturating_sub(self.parts_ns[USER])
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sort {
-    Time,
+    Active,
+    Cpu,
     Kernel,
     Calls,
     Name,
@@ -54,18 +78,30 @@ pub enum Sort {
 impl Sort {
     pub fn next(self) -> Self {
         match self {
-            Self::Time => Self::Kernel,
+            Self::Active => Self::Cpu,
+            Self::Cpu => Self::Kernel,
             Self::Kernel => Self::Calls,
             Self::Calls => Self::Name,
-            Self::Name => Self::Time,
+            Self::Name => Self::Active,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Active => "active time",
+            Self::Cpu => "time on the CPU",
+            Self::Kernel => "kernel time",
+            Self::Calls => "calls",
+            Self::Name => "name",
         }
     }
 
     fn weight(self, figures: &Figures) -> u64 {
         match self {
-            Self::Time => figures.wall_ns(),
+            Self::Active => figures.active_ns(),
+            Self::Cpu => figures.on_cpu_ns(),
             Self::Kernel => figures.kernel_ns(),
-            Self::Calls => figures.calls,
+            Self::Calls => figures.calls.unwrap_or(0),
             Self::Name => 0,
         }
     }
@@ -103,19 +139,28 @@ impl Page {
             sums.entry(name).or_default().combine(&figures, u64::saturating_add);
         };
         for thread in profile.threads.iter().filter(|thread| self.covers(thread)) {
-            let tree = &thread.tree;
+            let tree = &*Frames::Program.of(thread);
+            let is_counted = thread.shown_stacks().is_none();
+            let mut shares = IdleShares::default();
+            shares.add(thread);
+            let idle = shares.in_tree(tree, &profile.events);
             for (index, node) in tree.nodes.iter().enumerate() {
-                let calls = if index == 0 { 0 } else { node.calls };
+                let calls = (is_counted && index != 0).then_some(node.calls);
+                let figures = || Figures::of(calls, &node.own, idle.of_node(index), profile);
                 let function = || row_label(tree, node.function as usize);
                 match self {
                     Self::Threads => {
-                        add(thread_label(thread), Figures::of(calls, &node.own, profile))
+                        add(thread_label(thread), Figures { is_sampled: false, ..figures() })
                     }
-                    Self::Functions(_) => add(function(), Figures::of(calls, &node.own, profile)),
+                    Self::Functions(_) => add(function(), figures()),
                     Self::Routines(_, wanted) if *wanted == function() => {
-                        let user = Cost::of_user_ns(node.own.user_ns);
-                        add("user code".to_owned(), Figures::of(calls, &user, profile));
-                        routines(&node.own, profile).for_each(|(name, row)| add(name, row));
+                        let mut user = Cost::of_user_ns(node.own.user_ns);
+                        user.samples = node.own.samples;
+                        let rest = Figures::of(calls, &user, &Cost::default(), profile);
+                        add(Sink::remainder(profile.run.measured).label(), rest);
+                        for (name, row) in routines(&node.own, idle.of_node(index), profile) {
+                            add(name, row);
+                        }
                     }
                     Self::Routines(..) => {}
                 }
@@ -134,11 +179,20 @@ impl Page {
     }
 }
 
-fn routines(cost: &Cost, profile: &Profile) -> impl Iterator<Item = (String, Figures)> {
-    cost.routines(&profile.events).into_iter().map(|routine| {
-        let mut parts_ns = Parts::default();
-        parts_ns[part_of(routine.group)] = routine.amount.exclusive_ns;
-        let name = format!("{} {}", routine.group.name(), printable(&routine.name));
-        (name, Figures { calls: routine.amount.calls, parts_ns })
-    })
+/// `blocked` gets a row for each routine that slept.
+fn routines(cost: &Cost, idle: &Cost, profile: &Profile) -> Vec<(String, Figures)> {
+    let mut rows = Vec::new();
+    for &(id, amount) in cost.events() {
+        let mut alone = Cost::default();
+        alone.add_event(id, amount);
+        let place = profile.events.get(id).and_then(Sink::blocked_in);
+        let place = place.map(|place| format!(" in {place}")).unwrap_or_default();
+        let idle_ns = amount.exclusive_ns - alone.without(idle).wall_ns();
+        for Routine { group, name, amount } in alone.routines(&profile.events) {
+            let mut figures = Figures { calls: Some(amount.calls), idle_ns, ..Figures::default() };
+            figures.parts_ns[part_of(group)] = amount.exclusive_ns.saturating_sub(idle_ns);
+            rows.push((format!("{} {}{place}", group.name(), printable(&name)), figures));
+        }
+    }
+    rows
 }

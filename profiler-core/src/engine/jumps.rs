@@ -3,30 +3,16 @@
 //! After a jump the engine still has those calls open, so the next call looks like a new call
 //! path. Only then, on the slow path, is the stack looked at.
 
-use super::layout::{NodeRecord, Offset};
-use super::{Backing, Engine};
+use super::arena::Backing;
+use super::layout::{NodeRecord, Offset, StackPlace};
+use super::state::Engine;
 
 /// Frames further apart than this are taken to lie on different stacks, as those of fibers do.
 const SAME_STACK_BYTES: u32 = 64 << 10;
 /// Bounds the work for each new call path in a deep stack.
 const MAX_CALLS_LEFT: usize = 256;
 
-/// Where a call stands on a stack that grows down: the low halves of two addresses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
-pub struct StackPlace {
-    /// The frame of the function. Calls that were inlined into one another share it.
-    frame: u32,
-    /// A local variable that lives as long as the call, and so belongs to no other open call.
-    guard: u32,
-}
-
 impl StackPlace {
-    #[inline(always)]
-    pub fn new(frame: usize, guard: usize) -> Self {
-        Self { frame: frame as u32, guard: guard as u32 }
-    }
-
     /// Whether a call can begin here only once the call at `open` is over.
     fn supersedes(self, open: Self) -> bool {
         self.guard == open.guard
@@ -38,7 +24,7 @@ impl<B: Backing> Engine<B> {
     /// Says where the call that has just been entered stands.
     #[inline(always)]
     pub fn set_place(&mut self, place: StackPlace) {
-        self.arena.at::<NodeRecord>(self.at.current).place = place;
+        self.current_node_mut().place = place;
     }
 
     /// How many of the innermost calls must be over, if a call begins at `place` on their stack.

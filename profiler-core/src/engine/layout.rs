@@ -5,12 +5,12 @@
 //! ones, the search links apart, which only the engine follows. A record is complete before
 //! [`Header::used`] covers it.
 
+use crate::model::losses;
 use std::mem::offset_of;
 
 use ktau_common::slot::Reading;
 
-use super::StackPlace;
-use crate::histogram::{ROW_LEN, ROWS};
+use crate::model::histogram::{ROW_LEN, ROWS};
 
 /// `ktau` and the protocol's version.
 pub const MAGIC: u64 =
@@ -18,6 +18,20 @@ pub const MAGIC: u64 =
 
 /// The distance of a record from the header. 0 is no record.
 pub type Offset = u32;
+
+/// Where [`Header::current`] lies, which the eBPF programs read when the thread sleeps.
+pub const CURRENT_NODE_AT: Offset = offset_of!(Header, current) as Offset;
+
+/// The first two nodes.
+pub const ROOT: Offset = size_of::<Header>() as Offset;
+pub const OWN_WORK: Offset = ROOT + size_of::<NodeRecord>() as Offset;
+
+/// No site has it. Nodes with this key are the root, the overflow row, those of a throttled
+/// function, and an open one with a skipped call directly inside it.
+pub const NO_KEY: u64 = 0;
+
+/// The figures of an annotation.
+pub type Values = [u64; 5];
 
 /// Data for which any bytes are a valid value.
 ///
@@ -28,24 +42,30 @@ pub unsafe trait Plain: Copy {}
 
 /// The ways in which the engine and its driver lose or repair data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Loss {
+pub enum EngineLoss {
     StrayStop,
     Unwound,
     Overflowed,
     Reentered,
     BadInput,
     NameCut,
+    HookReplaced,
+    HookCallMissed,
+    ChildTerminated,
 }
 
-impl Loss {
-    /// Every loss, in order, with its name in reports.
-    pub const ALL: [(Self, &'static str); 6] = [
-        (Self::StrayStop, "stops_without_start"),
-        (Self::Unwound, "calls_without_stop"),
-        (Self::Overflowed, "calls_overflowed"),
-        (Self::Reentered, "boundaries_reentered"),
-        (Self::BadInput, "bad_arguments"),
-        (Self::NameCut, "names_cut"),
+impl EngineLoss {
+    /// Each of them in order, with what a profile calls it.
+    pub const ALL: [(Self, losses::Loss); 9] = [
+        (Self::StrayStop, losses::Loss::StopsWithoutStart),
+        (Self::Unwound, losses::Loss::CallsWithoutStop),
+        (Self::Overflowed, losses::Loss::CallsOverflowed),
+        (Self::Reentered, losses::Loss::BoundariesReentered),
+        (Self::BadInput, losses::Loss::BadArguments),
+        (Self::NameCut, losses::Loss::NamesCut),
+        (Self::HookReplaced, losses::Loss::HooksReplaced),
+        (Self::HookCallMissed, losses::Loss::HookCallsMissed),
+        (Self::ChildTerminated, losses::Loss::ChildrenTerminated),
     ];
 }
 
@@ -58,10 +78,10 @@ pub struct Header {
     pub current: Offset,
     /// The engine's time when this memory was taken into use. Not 0 only if it began as a copy.
     pub origin_ns: u64,
-    /// Search trees of [`FunctionRecord`]s, and of [`TextRecord`]s and [`NoteRecord`]s.
+    /// Search trees of [`FunctionRecord`]s, and of [`TextRecord`]s and [`AnnotationRecord`]s.
     pub functions: Offset,
     pub texts: Offset,
-    /// Indexed by [`Loss`].
+    /// Indexed by [`EngineLoss`].
     pub losses: [u64; 12],
 }
 
@@ -72,13 +92,13 @@ pub enum Tag {
     Scratch = 1,
     Function,
     Node,
-    Tally,
+    EventSum,
     Row,
     SlowCall,
     Warning,
-    Note,
+    Annotation,
     /// A [`NodeRecord`] outside the tree. Its calls are 1 during a pause.
-    Aside,
+    Discarded,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -86,7 +106,7 @@ pub enum Tag {
 pub struct Head {
     /// The record's size in words, times 256, plus its [`Tag`].
     pub size_and_tag: u32,
-    /// A node's parent, a tally's node, or the function of a row or a slow call.
+    /// A node's parent, a sum's node, or the function of a row or a slow call.
     pub owner: Offset,
 }
 
@@ -127,7 +147,7 @@ pub struct FunctionRecord {
     pub notable_ns: u64,
     /// The bucket of the last finished call, which the next one counts in its row; all ones at
     /// first. A store whose address depends on the clock stalls the loads after it, and that alone
-    /// made a scope half as dear again.
+    /// made a scope half as costly again.
     pub last_bucket: u64,
     pub rows: [Offset; ROWS],
     /// A list of [`SlowCallRecord`]s.
@@ -157,11 +177,28 @@ impl FunctionRecord {
     }
 }
 
+/// Where a call stands on a stack that grows down: the low halves of two addresses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct StackPlace {
+    /// The frame of the function. Calls that were inlined into one another share it.
+    pub(super) frame: u32,
+    /// A local variable that lives as long as the call, and so belongs to no other open call.
+    pub(super) guard: u32,
+}
+
+impl StackPlace {
+    #[inline(always)]
+    pub fn new(frame: usize, guard: usize) -> Self {
+        Self { frame: frame as u32, guard: guard as u32 }
+    }
+}
+
 /// A call path. The first two nodes have no parent: the root, and ktau's own work.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct NodeRecord {
-    /// The key is its function's.
+    /// The key is its function's, or [`NO_KEY`] to keep the quick starts and stops away.
     pub entry: Entry,
     pub user_ns: u64,
     pub calls: u64,
@@ -173,17 +210,18 @@ pub struct NodeRecord {
     pub first_hint: Offset,
     /// The sibling that was entered next, the last time.
     pub next_hint: Offset,
-    pub tallies: Offset,
+    pub event_sums: Offset,
     pub children: Offset,
     /// Of the open call. Zeros where the driver does not know it.
     pub place: StackPlace,
-    pub _padding: u32,
+    /// The function's node before this one.
+    pub same_function: Offset,
 }
 
 /// What one kind of kernel event cost directly under one node.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct TallyRecord {
+pub struct EventSumRecord {
     pub entry: Entry,
     pub reading: Reading,
 }
@@ -227,35 +265,80 @@ pub struct TextRecord {
     pub len: u64,
 }
 
-/// See [`notes`](super::notes). `len` bytes of name follow it.
+/// See [`annotations`](super::annotations). `len` bytes of name follow it.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct NoteRecord {
+pub struct AnnotationRecord {
     pub entry: Entry,
-    pub topic: u32,
+    pub kind: u32,
     pub len: u32,
     pub subject: u64,
-    pub values: super::notes::Values,
+    pub values: Values,
 }
 
-/// A cell of the thread's slot, as of its last charge.
+/// An event counter of the thread's slot, as of its last charge.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct SeenCell {
+pub struct SeenCounter {
     pub reading: Reading,
     /// Where that went. The next charge often goes there too, and is spared a search.
-    pub tally: Offset,
+    pub sum: Offset,
     pub _padding: u32,
+}
+
+/// Lies just before each [`FunctionRecord`], as a [`Tag::Scratch`].
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct FunctionPrefix {
+    pub head: Head,
+    /// The function's last node, from which [`NodeRecord::same_function`] leads to the others.
+    pub nodes: Offset,
+    pub _padding: u32,
+    /// The function's finished calls are `review_at - calls_left`. Counting down to the driver's
+    /// next look at them costs a stop less than counting up and comparing.
+    pub review_at: u64,
+    pub calls_left: u64,
+    pub time_ns: u64,
+}
+
+impl FunctionPrefix {
+    /// The most calls that can be left. A stop tests the sign.
+    pub const NEVER: u64 = i64::MAX as u64;
+
+    #[inline(always)]
+    pub fn of(function: Offset) -> Offset {
+        function - size_of::<Self>() as Offset
+    }
+}
+
+/// A function of which some calls are not recorded. It is a [`Tag::Scratch`] with the owner
+/// [`SkipRecord::OWNER`], since the first release takes an unknown tag for damage.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct SkipRecord {
+    pub entry: Entry,
+    /// 1 if it is excluded or throttled. With 0, a call began while recording was paused or off.
+    pub is_left_out: u64,
+    /// Its calls since it was left out.
+    pub calls: u64,
+    /// 0 unless it is throttled.
+    pub throttled_at_ns: u64,
+    /// The key that a stop by its name has.
+    pub name_key: u64,
+}
+
+impl SkipRecord {
+    pub const OWNER: Offset = 1;
 }
 
 /// An open call that is not recorded.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct SkippedCall {
-    pub key: u64,
-    pub name_key: u64,
-    /// The node of the innermost recorded call around it.
-    pub caller: u64,
+    pub record: Offset,
+    /// The node of the innermost recorded call around it, and the key to give back to that.
+    pub caller: Offset,
+    pub caller_key: u64,
 }
 
 macro_rules! plain {
@@ -265,5 +348,6 @@ macro_rules! plain {
     )+};
 }
 
-plain!(u8, u32, u64, Reading, Header, Head, Entry, FunctionRecord, NodeRecord, TallyRecord);
-plain!(RowRecord, SlowCallRecord, Charge, TextRecord, NoteRecord, SeenCell, SkippedCall);
+plain!(u8, u32, u64, Reading, Header, Head, Entry, FunctionRecord, NodeRecord, EventSumRecord);
+plain!(RowRecord, SlowCallRecord, Charge, TextRecord, AnnotationRecord, SeenCounter, SkippedCall);
+plain!(SkipRecord, FunctionPrefix);

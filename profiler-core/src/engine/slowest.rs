@@ -1,87 +1,17 @@
 //! Keeps each function's slowest calls with all that they cost.
 //!
-//! Copying the counters at every start would be too dear. Instead a journal lists what was charged
-//! after which boundary, and the rare call that turns out slow adds up the journal's tail. When the
-//! journal fills, the entries that no open call can tell apart are merged.
+//! Copying the counters at every start would be too costly. Instead a log lists what was
+//! charged after which boundary, and the rare call that turns out slow adds up the log's tail.
+//! When the log fills, the entries that no open call can tell apart are merged.
 
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{Ordering, fence};
 
-use ktau_common::slot::{CELLS, Reading};
-
-use super::arena::{Arena, Backing, Claim};
-use super::layout::{Charge, FunctionRecord, Head, NodeRecord, Offset, SlowCallRecord, Tag};
-use super::{Engine, Loss, NO_TAIL, ROOT, add};
-use crate::Key;
-
-/// A boundary can add every cell, and again if the scan is interrupted.
-const HEADROOM: u32 = 2 * CELLS as u32;
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Journal {
-    /// How many calls to keep for each function.
-    keep: u32,
-    first: Offset,
-    len: u32,
-    /// 0 while no calls are kept.
-    capacity: u32,
-}
-
-impl Journal {
-    pub fn new<B: Backing>(arena: &mut Arena<B>, keep: u32) -> Option<Self> {
-        match keep {
-            0 => Some(Self::default()),
-            _ => Self { keep, ..Self::default() }.moved(arena, 2 * HEADROOM),
-        }
-    }
-
-    pub fn clear(&mut self) {
-        self.len = 0;
-    }
-
-    #[inline(always)]
-    pub fn is_on(&self) -> bool {
-        self.keep != 0
-    }
-
-    #[inline(always)]
-    pub fn is_nearly_full(&self) -> bool {
-        self.is_on() && self.len + HEADROOM > self.capacity
-    }
-
-    #[inline(always)]
-    pub fn append<B: Backing>(
-        &mut self,
-        arena: &mut Arena<B>,
-        at_ns: u64,
-        key: Key,
-        reading: Reading,
-    ) {
-        if self.len == self.capacity {
-            return arena.header().losses[Loss::Overflowed as usize] += 1;
-        }
-        *arena.at(self.place(self.len)) = Charge { at_ns, key: key.0.into(), reading };
-        self.len += 1;
-    }
-
-    #[inline(always)]
-    fn place(&self, index: u32) -> Offset {
-        self.first + index * size_of::<Charge>() as u32
-    }
-
-    fn entries<'a, B: Backing>(&self, arena: &'a mut Arena<B>) -> &'a mut [Charge] {
-        arena.slice_mut(self.first as usize, self.len as usize)
-    }
-
-    fn moved<B: Backing>(self, arena: &mut Arena<B>, capacity: u32) -> Option<Self> {
-        let tail = (NO_TAIL.0, capacity as usize * size_of::<Charge>());
-        let record = arena.push(Claim::Growing, (Tag::Scratch, 0), Head::default(), tail)?;
-        let moved = Self { first: record + size_of::<Head>() as u32, capacity, ..self };
-        for index in 0..self.len {
-            *arena.at::<Charge>(moved.place(index)) = *arena.get(self.place(index));
-        }
-        Some(moved)
-    }
-}
+use super::arena::{Backing, Claim, NO_TAIL};
+use super::charge_log::{HEADROOM, add};
+use super::layout::{
+    Charge, EngineLoss, FunctionRecord, Head, NodeRecord, Offset, ROOT, SlowCallRecord, Tag,
+};
+use super::state::Engine;
 
 /// Merges the entries of one key, moves the result to the end, and returns where it starts.
 fn merge_to_end(entries: &mut [Charge], at_ns: u64) -> usize {
@@ -104,59 +34,59 @@ impl<B: Backing> Engine<B> {
     /// entries there are, and where the merged ones now start.
     fn merge_entries_of(&mut self, node: Offset, end: usize) -> (usize, usize) {
         let entered_ns = self.arena.get::<NodeRecord>(node).entered_ns;
-        let entries = &mut self.at.journal.entries(&mut self.arena)[..end];
+        let entries = &mut self.at.charge_log.entries(&mut self.arena)[..end];
         let earlier = entries.partition_point(|entry| entry.at_ns < entered_ns);
         (earlier, earlier + merge_to_end(&mut entries[earlier..], entered_ns))
     }
 
-    pub(super) fn compact_journal(&mut self) {
-        let len = self.at.journal.len as usize;
+    pub(super) fn compact_charge_log(&mut self) {
+        let len = self.at.charge_log.len as usize;
         let (mut unread, mut kept) = (len, len);
         let overflowing = self.at.overflow_depth > 0;
         let mut node = if overflowing { self.at.overflow_caller } else { self.at.current };
         while node != ROOT && unread > 0 {
             let (earlier, merged) = self.merge_entries_of(node, unread);
             kept -= unread - merged;
-            self.at.journal.entries(&mut self.arena).copy_within(merged..unread, kept);
+            self.at.charge_log.entries(&mut self.arena).copy_within(merged..unread, kept);
             unread = earlier;
             node = self.arena.get::<Head>(node).owner;
         }
-        self.at.journal.entries(&mut self.arena).copy_within(kept.., 0);
-        self.at.journal.len = (len - kept) as u32;
-        let journal = self.at.journal;
-        if 2 * journal.len + HEADROOM > journal.capacity {
-            self.at.journal =
-                journal.moved(&mut self.arena, 2 * journal.capacity).unwrap_or(journal);
+        self.at.charge_log.entries(&mut self.arena).copy_within(kept.., 0);
+        self.at.charge_log.len = (len - kept) as u32;
+        let charge_log = self.at.charge_log;
+        if 2 * charge_log.len + HEADROOM > charge_log.capacity {
+            self.at.charge_log =
+                charge_log.moved(&mut self.arena, 2 * charge_log.capacity).unwrap_or(charge_log);
         }
     }
 
     /// Keeps the innermost call, in place of the fastest kept one if there are enough.
     pub(super) fn keep_slow_call(&mut self, function: Offset, duration_ns: u64) {
-        let (node, len) = (self.at.current, self.at.journal.len as usize);
+        let (node, len) = (self.at.current, self.at.charge_log.len as usize);
         let (earlier, merged) = self.merge_entries_of(node, len);
-        self.at.journal.entries(&mut self.arena).copy_within(merged.., earlier);
+        self.at.charge_log.entries(&mut self.arena).copy_within(merged.., earlier);
         let charges = len - merged;
-        self.at.journal.len = (earlier + charges) as u32;
+        self.at.charge_log.len = (earlier + charges) as u32;
 
         let Some(record) = self.record_for(function, charges) else {
             self.arena.at::<FunctionRecord>(function).notable_ns = duration_ns;
-            return self.count(Loss::Overflowed);
+            return self.count(EngineLoss::Overflowed);
         };
         self.arena.at::<SlowCallRecord>(record).node = 0;
-        compiler_fence(Ordering::Release);
+        fence(Ordering::Release);
         for index in 0..charges {
             let place = record as usize + size_of::<SlowCallRecord>() + index * size_of::<Charge>();
             *self.arena.at::<Charge>(place as Offset) =
-                *self.arena.get(self.at.journal.place((earlier + index) as u32));
+                *self.arena.get(self.at.charge_log.place((earlier + index) as u32));
         }
         let started_ns = self.at.charged_ns.saturating_sub(duration_ns);
         let call = self.arena.at::<SlowCallRecord>(record);
         (call.started_ns, call.duration_ns, call.len) = (started_ns, duration_ns, charges as u64);
-        compiler_fence(Ordering::Release);
+        fence(Ordering::Release);
         call.node = node;
 
         if let (count, Some((_, fastest))) = self.kept_calls(function)
-            && count >= self.at.journal.keep
+            && count >= self.at.charge_log.keep
         {
             let fastest_ns = self.arena.get::<SlowCallRecord>(fastest).duration_ns;
             self.arena.at::<FunctionRecord>(function).notable_ns = fastest_ns;
@@ -167,7 +97,7 @@ impl<B: Backing> Engine<B> {
     fn record_for(&mut self, function: Offset, charges: usize) -> Option<Offset> {
         let size = size_of::<SlowCallRecord>() + charges * size_of::<Charge>();
         let (count, fastest) = self.kept_calls(function);
-        let replaced = fastest.filter(|_| count >= self.at.journal.keep);
+        let replaced = fastest.filter(|_| count >= self.at.charge_log.keep);
         if let Some((_, record)) = replaced
             && self.arena.get::<Head>(record).size() >= size
         {

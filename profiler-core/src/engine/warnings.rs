@@ -2,9 +2,10 @@
 
 use std::mem::offset_of;
 
-use super::arena::Claim;
+use super::arena::{Backing, Claim};
 use super::layout::{Entry, Header, Tag, TextRecord};
-use super::{Backing, Engine, site};
+use super::site;
+use super::state::Engine;
 
 /// The most distinct warnings that one thread keeps. The losses still count every case.
 pub(super) const MAX_WARNINGS: u32 = 32;
@@ -13,10 +14,10 @@ pub(super) const UNKNOWN_NAME: &[u8] = b"(unknown)";
 const WARNED_NAME_LIMIT: usize = 200;
 
 impl<B: Backing> Engine<B> {
-    /// Keeps a sentence about a region for the reader, once for each name.
+    /// Keeps a sentence about a region for the reader, once for each name and sentence.
     pub fn warn(&mut self, name: &[u8], what: &str) {
         let name = &name[..name.len().min(WARNED_NAME_LIMIT)];
-        let key = site::hash(Tag::Warning as u64, name);
+        let key = site::hash(site::hash(Tag::Warning as u64, what.as_bytes()), name);
         let Err(link) = self.arena.find(offset_of!(Header, texts) as u32, key) else { return };
         if self.at.warnings == MAX_WARNINGS {
             return;
@@ -33,7 +34,7 @@ impl<B: Backing> Engine<B> {
     }
 
     pub(super) fn warn_of_site(&mut self, key: u64, what: &str) {
-        let function = self.arena.find(offset_of!(Header, functions) as u32, key);
+        let function = self.function(key);
         let name = function.map_or(UNKNOWN_NAME, |function| self.site_at(function).name);
         // The arena may move while the warning is written.
         let mut copy = [0; WARNED_NAME_LIMIT];

@@ -1,7 +1,4 @@
 //! Guesses which files a command will run, so that their probes are in place before it does.
-//!
-//! Nothing can hold a process at an exec or a `dlopen` without its noticing. Code that was not
-//! foreseen is probed a moment after it appears, and that is reported.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -9,10 +6,9 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use ktau_symbols::{ElfFile, LaunchFiles, launch_files};
+use ktau_symbols::{ElfFile, LaunchFiles, Result, launch_files};
 
-use super::wishes::Wishes;
+use super::specs::ProbeSpecs;
 
 const SCRIPT_BYTES: u64 = 64 << 10;
 const MAX_WORDS: usize = 1024;
@@ -76,17 +72,18 @@ pub fn mentioned_files(command: &[OsString]) -> Files {
     paths.iter().filter_map(|path| launch_files(path.as_os_str()).ok()).flat_map(flatten).collect()
 }
 
-/// The libraries that patterns name by a path, or that lie in one of the command's [`plugin_folders`].
-pub fn plugin_files(wishes: &Wishes, command: &[OsString]) -> Files {
-    if wishes.libraries().next().is_none() {
+/// The libraries that patterns name by a path, or that lie in one of the command's
+/// [`plugin_folders`].
+pub fn plugin_files(specs: &ProbeSpecs, command: &[OsString]) -> Files {
+    if specs.libraries().next().is_none() {
         return Vec::new();
     }
-    let named = wishes.libraries().filter(|library| library.contains('/')).map(PathBuf::from);
+    let named = specs.libraries().filter(|library| library.contains('/')).map(PathBuf::from);
     let listed = plugin_folders(command)
         .into_iter()
         .flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten())
         .map(|entry| entry.path());
-    let paths = named.chain(listed.filter(|path| wishes.concern(path, false)));
+    let paths = named.chain(listed.filter(|path| specs.concern(path, false)));
     paths
         .filter_map(|path| Some((ElfFile::open(fs::canonicalize(path).ok()?).ok()?, false)))
         .collect()

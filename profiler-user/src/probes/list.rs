@@ -1,62 +1,88 @@
 //! `ktaud --list`: shows what a pattern would probe, and probes nothing.
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::{Result, bail};
-use ktau_core::{text, units};
+use ktau_core::text::printable;
+use ktau_core::units::counted;
+use ktau_symbols::{Refusal, mapped_files};
 
-use super::forecast;
-use super::wishes::Wishes;
-use crate::cli::ProfileArgs;
-use crate::target::Target;
+use super::file_plan::FilePlan;
+use super::forecast::{self, Files};
+use super::specs::ProbeSpecs;
+use crate::model::Subject;
 
-pub fn run(args: &ProfileArgs) -> Result<u8> {
-    let mut wishes = Wishes::new(&args.list, &[])?;
-    let mut files = Vec::new();
-    if args.command.is_empty() {
-        for pid in Target::find(args, None)?.running() {
-            let mapped = ktau_symbols::mapped_files(pid)?.into_iter();
-            for file in mapped.filter(|file| wishes.concern(&file.path, file.is_program)) {
-                files.push((file.open()?, file.is_program));
-            }
+/// Prints a line of name, file and verdict for each function and static probe that matches.
+pub fn list(patterns: &[String], subject: &Subject) -> Result<()> {
+    let mut specs = ProbeSpecs::new(patterns, &[])?;
+    let (mut seen, mut listing) = (HashSet::new(), String::new());
+    for (file, is_program) in files(&specs, subject)? {
+        if !seen.insert(file.id()) {
+            continue;
         }
-    } else {
-        files = forecast::own_files(&args.command)?.0;
-        files.extend(forecast::plugin_files(&wishes, &args.command));
-    }
-    let (mut seen, mut listing) = (std::collections::HashSet::new(), String::new());
-    for (file, is_program) in files.into_iter().filter(|(file, _)| seen.insert(file.id())) {
-        let path = file.path().display().to_string();
-        let (plan, _) = wishes.plan(file, is_program)?;
-        let mut probes = vec![0; plan.regions.len()];
-        for (_, point) in plan.points.values() {
-            point
-                .chunk_by(|a, b| a.0 == b.0)
-                .for_each(|actions| probes[actions[0].0 as usize] += 1);
-        }
-        let found = plan
-            .regions
-            .into_iter()
-            .zip(probes)
-            .map(|(region, count)| (region.name, units::counted(count, "probe")));
-        let refused =
-            plan.refused.into_iter().map(|(name, reason)| (name, format!("refused: {reason}")));
-        let mut rows: Vec<_> = found.chain(refused).collect();
+        let mut rows = function_rows(specs.plan(&file, is_program)?);
         rows.sort();
+        for (name, sites) in specs.static_probes_matching(&file) {
+            rows.push((
+                name,
+                format!("static probe for --usdt, {}", counted(sites as u64, "site")),
+            ));
+        }
+        let path = printable(&file.path().to_string_lossy());
         for (name, verdict) in rows {
-            let _ = writeln!(
-                listing,
-                "{}\t{}\t{}",
-                text::printable(&name),
-                text::printable(&path),
-                text::printable(&verdict)
-            );
+            let _ = writeln!(listing, "{}\t{path}\t{}", printable(&name), printable(&verdict));
         }
     }
     let _ = std::io::stdout().write_all(listing.as_bytes());
-    match wishes.unmet().first() {
-        Some(unmet) => bail!("{}", text::printable(unmet)),
-        None => Ok(0),
+    match specs.unmet().first() {
+        Some(unmet) => bail!("{}", printable(unmet)),
+        None => Ok(()),
     }
+}
+
+fn files(specs: &ProbeSpecs, subject: &Subject) -> Result<Files> {
+    let mut files = Vec::new();
+    match subject {
+        Subject::Command(command) => {
+            files = forecast::own_files(command)?.0;
+            files.extend(forecast::plugin_files(specs, command));
+        }
+        Subject::Running(pids) => {
+            let mut seen = HashSet::new();
+            for &pid in pids {
+                for file in mapped_files(pid)?.into_iter().filter(|file| seen.insert(file.id)) {
+                    match file.open() {
+                        Ok(open) => files.push((open, file.is_program)),
+                        Err(error) if specs.concern(&file.path, file.is_program) => bail!(error),
+                        Err(_) => {}
+                    }
+                }
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn function_rows(plan: FilePlan) -> Vec<(String, String)> {
+    let mut probes = vec![0; plan.regions.len()];
+    for point in plan.points.values() {
+        for actions in point.actions.chunk_by(|a, b| a.0 == b.0) {
+            probes[actions[0].0 as usize] += 1;
+        }
+    }
+    let mut rows = Vec::new();
+    for (region, probes) in plan.regions.into_iter().zip(probes) {
+        let name = match &*region.file {
+            "" => region.name,
+            file => format!("{} ({file})", region.name),
+        };
+        rows.push((name, counted(probes, "probe")));
+    }
+    for (name, refusal) in plan.refused {
+        let verdict = if refusal == Refusal::Forwarder { "not needed" } else { "refused" };
+        rows.push((name, format!("{verdict}: {refusal}")));
+    }
+    rows
 }

@@ -1,13 +1,20 @@
 //! Places and removes the uprobes of `--probe` and `--usdt`.
+//!
+//! [`Plan`] finds the breakpoints of each file, and [`Probing`] puts them into the targets.
 
-pub mod catalog;
+mod file_plan;
 mod forecast;
-pub mod list;
-mod placed;
+mod links;
+mod list;
+mod options;
 mod plan;
 mod prober;
-pub mod wishes;
+mod process;
+mod removal;
+mod specs;
 
-pub use self::placed::{Placed, remove_in_background};
+pub use self::list::list;
+pub use self::options::{ProbeOptions, UsdtRegion};
 pub use self::plan::Plan;
 pub use self::prober::Probing;
+pub use self::removal::remove_in_background;

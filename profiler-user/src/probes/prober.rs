@@ -1,42 +1,31 @@
 //! Places a plan's probes, and then follows new code and throttling on a thread of its own.
+//!
+//! Nothing can hold a process at a fork, an exec or a `dlopen` without its noticing. Each time that
+//! code may have run before its probes were there, a loss is counted.
 
-use std::collections::{BTreeSet, HashMap};
-use std::os::fd::OwnedFd;
-use std::sync::mpsc::Sender;
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc::{RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 
-use anyhow::{Context, Result, ensure};
-use ktau_core::losses::PROBES_PLACED_LATE;
-use ktau_core::units;
+use anyhow::{Result, ensure};
+use ktau_core::model::losses::Loss;
+use ktau_symbols::MappedFile;
 
-use super::catalog::{Cookie, Errand};
-use super::placed::{Placed, remove_in_background};
-use super::plan::Plan;
-use crate::kernel::uprobe::{Breakpoint, ProbeProgram};
-use crate::ledger::Entry;
+use super::links::{Links, Reach};
+use super::plan::{FileIndex, Plan};
+use super::process::{living_thread, start_time};
+use super::removal::Placed;
+use crate::bpf::uprobe::ProbeProgram;
+use crate::model::Entry;
+use crate::model::catalog::{ProcessEvent, Request};
 
-/// Descriptors that the daemon needs for other things.
-const SPARE_DESCRIPTORS: u64 = 128;
-
-/// A process, with the time of its start in case its pid is reused. `None` is every process.
-type Scope = Option<(u32, u64)>;
-
-/// Each link with the points that it holds.
-type Links = Vec<(OwnedFd, Vec<u32>)>;
-
-struct Prober {
-    plan: Plan,
-    /// By the index of a file in the plan.
-    links: HashMap<usize, HashMap<Scope, Links>>,
-    program: ProbeProgram,
-    ledger: Sender<Entry>,
-    links_made: u16,
-}
+const USE_SYSTEM_WIDE: &str =
+    "`--probe-system-wide` misses none, but also reaches the processes that are not profiled";
 
 /// A prober at work on its own thread.
 pub struct Probing {
-    errands: Sender<Errand>,
-    thread: JoinHandle<Prober>,
+    requests: Sender<Request>,
+    thread: JoinHandle<Links>,
 }
 
 impl Probing {
@@ -45,176 +34,313 @@ impl Probing {
     pub fn start(
         plan: Plan,
         program: ProbeProgram,
-        ledger: Sender<Entry>,
+        aggregator: Sender<Entry>,
         pids: &[u32],
         launched: bool,
     ) -> Result<Self> {
-        let errands = plan.catalog.errands.clone();
-        let mut prober = Prober { plan, links: HashMap::new(), program, ledger, links_made: 0 };
+        let requests = plan.catalog.requests.clone();
+        let mut prober = Prober {
+            plan,
+            links: Links::new(program),
+            aggregator,
+            targets: HashMap::new(),
+            unseen: HashSet::new(),
+            warned: HashSet::new(),
+        };
         for &pid in pids {
-            let files = if launched {
-                (0..prober.plan.files.len()).collect()
-            } else {
-                prober.plan.files_of(pid)
-            };
-            files.into_iter().try_for_each(|file| prober.cover(file, pid).map(drop))?;
+            prober.place_first(pid, launched)?;
         }
         prober.pass_on_warnings();
-        let thread = std::thread::Builder::new()
-            .name("ktaud-prober".to_owned())
-            .spawn(move || prober.work())?;
-        Ok(Self { errands, thread })
+        let thread = std::thread::Builder::new().name("ktaud-prober".to_owned());
+        Ok(Self { requests, thread: thread.spawn(move || prober.work())? })
     }
 
-    pub fn watcher(&self) -> impl Fn(u32) + use<> {
-        let errands = self.errands.clone();
-        move |pid| _ = errands.send(Errand::Scan(pid))
+    pub fn watcher(&self) -> impl Fn(u32, ProcessEvent) + use<> {
+        let requests = self.requests.clone();
+        move |pid, event| _ = requests.send(Request::Process(pid, event))
     }
 
-    /// Has the prober say its last, and leaves the probes where they are.
+    /// Waits for the prober's last warnings, and leaves the probes where they are.
     pub fn stop(self) -> Placed {
-        let _ = self.errands.send(Errand::Stop);
-        let files = self.thread.join().map(|prober| prober.links).unwrap_or_default();
-        let links = files.into_values().flat_map(HashMap::into_values).flatten();
-        Placed(links.map(|(link, _)| link).collect())
+        let _ = self.requests.send(Request::Stop);
+        self.thread.join().map_or(Placed(Vec::new()), Links::into_placed)
     }
 }
 
+/// A process that has links of its own.
+#[derive(Clone, Copy)]
+struct Target {
+    start_time: Option<u64>,
+    /// The thread that they are bound to.
+    thread: u32,
+    /// That thread has ended and others go on. A batch cannot be bound to any of those.
+    is_orphaned: bool,
+}
+
+impl Target {
+    fn reach(self) -> Reach {
+        Reach::ProcessOf { thread: self.thread }
+    }
+}
+
+/// What has happened to a process since the prober last looked at it.
+#[derive(Default)]
+struct Changes {
+    /// The files that were probed in its parent when it was forked.
+    inherited: Vec<FileIndex>,
+    execs: u32,
+    has_mapped_code: bool,
+    has_new_code: bool,
+    ended_threads: Vec<u32>,
+}
+
+struct Prober {
+    plan: Plan,
+    links: Links,
+    aggregator: Sender<Entry>,
+    targets: HashMap<u32, Target>,
+    /// The processes that have been counted for running code that the prober never saw.
+    unseen: HashSet<u32>,
+    warned: HashSet<String>,
+}
+
 impl Prober {
-    fn work(mut self) -> Self {
-        while let Ok(first) = self.plan.errands.recv() {
-            let (mut pids, mut throttles) = (BTreeSet::new(), false);
-            for errand in std::iter::once(first).chain(self.plan.errands.try_iter()) {
-                match errand {
-                    Errand::Scan(pid) => _ = pids.insert(pid),
-                    Errand::Throttle => throttles = true,
-                    Errand::Stop => return self.stop(),
+    fn place_first(&mut self, pid: u32, launched: bool) -> Result<()> {
+        let Some(thread) = living_thread(pid) else { return Ok(()) };
+        let files = match launched {
+            true => (0..self.plan.files.len()).collect(),
+            false => self.look_at(thread).unwrap_or_default(),
+        };
+        for file in files {
+            match self.cover(pid, thread, file) {
+                Err(error) if living_thread(pid).is_some() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn work(mut self) -> Links {
+        let mut stops = false;
+        while !stops {
+            let first = match self.plan.requests.recv_timeout(self.links.retired.delay()) {
+                Ok(request) => request,
+                Err(RecvTimeoutError::Disconnected) => Request::Stop,
+                Err(RecvTimeoutError::Timeout) => {
+                    self.links.retired.remove_some();
+                    continue;
+                }
+            };
+            let (mut changes, mut order, mut throttles) = (HashMap::new(), Vec::new(), false);
+            for request in std::iter::once(first).chain(self.plan.requests.try_iter()) {
+                match request {
+                    Request::Process(pid, event) => {
+                        order.extend((!changes.contains_key(&pid)).then_some(pid));
+                        self.note(&mut changes, pid, event);
+                    }
+                    Request::Throttle => throttles = true,
+                    Request::Stop => stops = true,
                 }
             }
-            pids.into_iter().for_each(|pid| self.scan(pid));
-            if throttles {
-                self.remove_throttled();
+            for pid in order {
+                self.update(pid, &changes[&pid], stops);
+            }
+            if throttles && !stops {
+                self.report_orphans();
+                self.links.remove_throttled(&self.plan);
+            }
+            if self.links.retired.is_full() && !stops {
+                self.links.retired.remove_some();
             }
             self.pass_on_warnings();
         }
-        self
-    }
-
-    fn stop(mut self) -> Self {
-        self.plan.warnings.extend(self.plan.wishes.unmet());
+        self.plan.warnings.extend(self.plan.specs.unmet());
         self.pass_on_warnings();
-        self
+        self.links
     }
 
-    fn scan(&mut self, pid: u32) {
-        for file in self.plan.files_of(pid) {
-            let path = self.plan.files[file].open.file().path().display().to_string();
-            match self.cover(file, pid) {
-                Ok(false) => {}
-                Ok(true) => {
-                    let _ = self.ledger.send(Entry::Losses(PROBES_PLACED_LATE, 1));
-                    self.plan.warnings.push(format!(
-                        "the probes in {path} were placed a moment after a process began to run it, so its \
-                         first calls may be missing"
-                    ));
-                }
-                Err(_) if start_time(pid).is_none() => {}
-                Err(error) => self.plan.warnings.push(format!("{error:#}")),
-            }
+    fn note(&self, all: &mut HashMap<u32, Changes>, pid: u32, event: ProcessEvent) {
+        let mut inherited = Vec::new();
+        if let ProcessEvent::Started { parent: Some(parent) } = event {
+            let placed = self.targets.get(&parent).map(|it| self.links.files(it.reach()));
+            inherited.extend(placed.into_iter().flatten());
+            inherited.extend(all.get(&parent).into_iter().flat_map(|parent| &parent.inherited));
+        }
+        let changes = all.entry(pid).or_default();
+        changes.inherited.extend(inherited);
+        changes.has_new_code |= !matches!(event, ProcessEvent::ThreadEnded { .. });
+        match event {
+            ProcessEvent::Started { .. } => {}
+            ProcessEvent::Executed => changes.execs += 1,
+            ProcessEvent::MappedCode => changes.has_mapped_code = true,
+            ProcessEvent::ThreadEnded { tid } => changes.ended_threads.push(tid),
         }
     }
 
-    /// True if the process did not have the file's probes yet.
-    fn cover(&mut self, index: usize, pid: u32) -> Result<bool> {
-        let (file, placed) = (&self.plan.files[index], self.links.entry(index).or_default());
-        let scope =
-            if file.is_everywhere { None } else { Some((pid, start_time(pid).unwrap_or(0))) };
-        if placed.contains_key(&scope) {
-            return Ok(false);
-        }
-        let ended = placed.extract_if(|scope, _| {
-            scope.is_some_and(|(pid, started)| start_time(pid) != Some(started))
+    /// With `stops`, it only counts what is missing.
+    fn update(&mut self, pid: u32, changes: &Changes, stops: bool) {
+        let target = self.targets.get(&pid).copied();
+        let has_lost_thread = target.is_some_and(|target| {
+            target.is_orphaned || changes.ended_threads.contains(&target.thread)
         });
-        remove_in_background(ended.flat_map(|(_, links)| links).map(|(link, _)| link).collect());
-        // A failure is reported once.
-        placed.insert(scope, Vec::new());
-        let links = self.place(index, scope)?;
-        self.links.entry(index).or_default().insert(scope, links);
-        Ok(true)
-    }
-
-    /// Places the file's breakpoints that serve a region which is not throttled.
-    fn place(&mut self, index: usize, scope: Scope) -> Result<Links> {
-        self.links_made = self.links_made.wrapping_add(1);
-        let file = &self.plan.files[index];
-        let catalog = self.plan.catalog.lock();
-        let (points, breakpoints): (Vec<u32>, Vec<Breakpoint>) = (file.breakpoints.iter())
-            .filter(|breakpoint| catalog.is_needed(breakpoint.cookie as u32))
-            .map(|&breakpoint| {
-                let cookie = Cookie { point: breakpoint.cookie as u32, link: self.links_made };
-                (
-                    cookie.point,
-                    Breakpoint {
-                        cookie: cookie.encode(&catalog.points[cookie.point as usize]),
-                        ..breakpoint
-                    },
-                )
-            })
-            .unzip();
-        drop(catalog);
-        if points.is_empty() {
-            return Ok(Vec::new());
-        }
-        let path = file.open.file().path().display();
-        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile)
-            .current
-            .unwrap_or(u64::MAX);
-        ensure!(
-            self.program.batches || points.len() as u64 + SPARE_DESCRIPTORS <= limit,
-            "{path} needs {}, and this kernel takes a descriptor for each, of which ktaud may have {limit}: \
-             narrow the pattern, raise `ulimit -n`, or use Linux 6.10 or later",
-            units::counted(points.len() as u64, "probe"),
-        );
-        let placed = self.program.place(
-            &file.open.file().attach_path(),
-            &breakpoints,
-            scope.map(|(pid, _)| pid),
-        );
-        let links = placed.with_context(|| format!("the kernel refuses the probes in {path}"))?;
-        let per_link = points.len() / links.len();
-        Ok(links.into_iter().zip(points.chunks(per_link).map(<[u32]>::to_vec)).collect())
-    }
-
-    /// A batch cannot shrink, so a smaller one replaces it. The ledger drops the double hits of the
-    /// moment in which both are there.
-    fn remove_throttled(&mut self) {
-        for index in 0..self.plan.files.len() {
-            for (scope, links) in std::mem::take(self.links.entry(index).or_default()) {
-                let catalog = self.plan.catalog.lock();
-                let (mut kept, mut outdated): (Vec<_>, Vec<_>) = links
-                    .into_iter()
-                    .partition(|(_, points)| points.iter().all(|&point| catalog.is_needed(point)));
-                drop(catalog);
-                if self.program.batches && !outdated.is_empty() {
-                    match self.place(index, scope) {
-                        Ok(smaller) => kept = smaller,
-                        Err(_) => kept.append(&mut outdated),
-                    }
+        if changes.has_new_code || has_lost_thread {
+            let thread = living_thread(pid);
+            if let Some(target) = target {
+                self.check_binding(pid, target, thread, has_lost_thread);
+            }
+            let files = thread.and_then(|thread| self.look_at(thread));
+            if target.is_none() && self.may_have_run_unseen(changes, files.as_deref()) {
+                self.report_unseen(pid);
+            }
+            if let Some((thread, files)) = thread.zip(files) {
+                for file in files {
+                    self.place_late(pid, thread, file, stops);
                 }
-                // Waiting here keeps a third batch from joining the two.
-                drop(Placed(outdated.into_iter().map(|(link, _)| link).collect()));
-                self.links.entry(index).or_default().insert(scope, kept);
             }
         }
+        if changes.ended_threads.contains(&pid) {
+            self.unseen.remove(&pid);
+        }
+    }
+
+    /// Retires the links that no longer lead to the process's memory.
+    fn check_binding(&mut self, pid: u32, target: Target, living: Option<u32>, has_ended: bool) {
+        let is_same = living.is_some() && start_time(pid) == target.start_time;
+        if is_same && !has_ended {
+            return;
+        }
+        // A batch goes on serving the breakpoints that are there. After an exec by another thread
+        // than the first, that thread has the pid, and the new program has none.
+        if is_same && self.links.program.has_batches() && living != Some(pid) {
+            self.targets.insert(pid, Target { is_orphaned: true, ..target });
+        } else if is_same || has_ended || living.is_some() {
+            self.targets.remove(&pid);
+            self.links.retire(target.reach());
+        }
+        if self.links.retired.len() > 0 {
+            self.report_orphans();
+        }
+    }
+
+    /// The files with probes in a thread's process, or `None` if it has ended.
+    fn look_at(&mut self, thread: u32) -> Option<Vec<FileIndex>> {
+        let files = self.plan.files_of(thread)?;
+        for (index, mapped) in &files {
+            self.check_mapping(*index, mapped);
+        }
+        Some(files.into_iter().map(|(index, _)| index).collect())
+    }
+
+    /// The kernel puts breakpoints only into mappings of the file.
+    fn check_mapping(&mut self, index: FileIndex, mapped: &MappedFile) {
+        let is_mapped = |offset| mapped.mappings.iter().any(|it| it.address_of(offset).is_some());
+        if !self.plan.files[index].locations.iter().all(|location| is_mapped(location.offset)) {
+            self.plan.warnings.push(format!(
+                "a process has moved code of {} to other memory, as for huge pages. Probes do not \
+                 reach it there, so its calls are not counted: switch that off, or mark the \
+                 functions in the source",
+                mapped.path.display()
+            ));
+        }
+    }
+
+    /// Whether a process without links may have run a probed file that it no longer has.
+    fn may_have_run_unseen(&self, changes: &Changes, files: Option<&[FileIndex]>) -> bool {
+        let bound = || self.plan.files.iter().filter(|file| !file.is_system_wide);
+        let unseen_programs = changes.execs.saturating_sub(files.is_some().into());
+        !changes.inherited.is_empty() && files.is_none_or(<[_]>::is_empty)
+            || unseen_programs > 0 && bound().next().is_some()
+            || changes.has_mapped_code && files.is_none() && bound().any(|file| !file.is_program)
+    }
+
+    fn report_unseen(&mut self, pid: u32) {
+        if self.unseen.insert(pid) {
+            self.report_late(format!(
+                "a new process ended, or went on to another program, before ktaud could give it \
+                 probes. Its calls, if it made any, are missing. {USE_SYSTEM_WIDE}"
+            ));
+        }
+    }
+
+    /// Whenever a link goes, the kernel clears its breakpoints out of the processes that it cannot
+    /// tell to need them.
+    fn report_orphans(&mut self) {
+        for (&pid, target) in &self.targets {
+            if target.is_orphaned && self.unseen.insert(pid) {
+                let _ = self.aggregator.send(Entry::Losses(Loss::ProbesPlacedLate, 1));
+                self.plan.warnings.push(format!(
+                    "the first thread of process {pid} has ended, and the kernel may drop the \
+                     probes of such a process, so calls may be missing. {USE_SYSTEM_WIDE}"
+                ));
+            }
+        }
+    }
+
+    fn place_late(&mut self, pid: u32, thread: u32, index: FileIndex, stops: bool) {
+        if self.links.files(self.reach(pid, thread, index)).any(|placed| placed == index) {
+            return;
+        }
+        let file = &self.plan.files[index];
+        let path = file.file.path().display();
+        let advice = match file.is_system_wide {
+            true => "To have them there from the start, give its whole path in the pattern",
+            false => USE_SYSTEM_WIDE,
+        };
+        let mut warning = format!(
+            "the probes in {path} were placed a moment after a process began to run it, so its \
+             first calls may be missing. {advice}"
+        );
+        if !file.is_system_wide && !self.links.program.has_batches() && self.links.retired.is_full()
+        {
+            warning = format!(
+                "processes came faster than the kernel could remove their probes, so some got none \
+                 in {path}, and their calls are missing. {USE_SYSTEM_WIDE}"
+            );
+        } else if !stops
+            && let Err(error) = self.cover(pid, thread, index)
+            && living_thread(pid).is_some()
+        {
+            warning = format!("{error:#}");
+        }
+        self.report_late(warning);
+    }
+
+    fn reach(&self, pid: u32, thread: u32, file: FileIndex) -> Reach {
+        match self.targets.get(&pid) {
+            _ if self.plan.files[file].is_system_wide => Reach::SystemWide,
+            Some(target) => target.reach(),
+            None => Reach::ProcessOf { thread },
+        }
+    }
+
+    /// Gives a process the file's probes, unless it has them. `thread` is a living one.
+    fn cover(&mut self, pid: u32, thread: u32, file: FileIndex) -> Result<()> {
+        let reach = self.reach(pid, thread, file);
+        if self.links.files(reach).any(|placed| placed == file) {
+            return Ok(());
+        }
+        if reach != Reach::SystemWide {
+            ensure!(
+                thread == pid || !self.links.program.has_batches(),
+                "process {pid} gets no probes: the kernel binds them to its first thread, which \
+                 has ended. Use `--probe-system-wide`"
+            );
+            let new = || Target { start_time: start_time(pid), thread, is_orphaned: false };
+            self.targets.entry(pid).or_insert_with(new);
+        }
+        self.links.add(&self.plan, file, reach)
+    }
+
+    fn report_late(&mut self, warning: String) {
+        let _ = self.aggregator.send(Entry::Losses(Loss::ProbesPlacedLate, 1));
+        self.plan.warnings.push(warning);
     }
 
     fn pass_on_warnings(&mut self) {
         for warning in self.plan.warnings.drain(..) {
-            let _ = self.ledger.send(Entry::Warning(warning));
+            if self.warned.insert(warning.clone()) {
+                let _ = self.aggregator.send(Entry::Warning(warning));
+            }
         }
     }
-}
-
-fn start_time(pid: u32) -> Option<u64> {
-    Some(procfs::process::Process::new(pid as i32).ok()?.stat().ok()?.starttime)
 }

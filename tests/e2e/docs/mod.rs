@@ -1,5 +1,6 @@
 //! The commands that README.md and the other pages show. CONTRIBUTING.md has the convention.
 
+mod links;
 mod page;
 mod reader;
 mod usage;
@@ -25,11 +26,26 @@ macro_rules! followed {
 
 followed! {
     the_readme_can_be_followed: "README.md", "mpicc", "mpirun", "redis-check-rdb";
-    attaching_can_be_followed: "docs/attaching.md", "initdb", "psql", "redis-check-rdb";
-    clusters_can_be_followed: "docs/clusters.md", "mpicc", "mpirun";
-    instrumenting_can_be_followed: "docs/instrumenting.md", "gfortran", "pkg-config", "python3";
+    budgets_can_be_followed: "docs/budgets.md";
+    c_can_be_followed: "docs/c.md", "gfortran", "pkg-config";
+    counters_can_be_followed: "docs/counters.md";
+    history_can_be_followed: "docs/history.md";
+    installing_can_be_followed: "docs/installing.md";
+    instrument_can_be_followed: "docs/instrument.md";
+    mpi_can_be_followed: "docs/mpi.md", "mpicc", "mpirun";
+    openmp_can_be_followed: "docs/openmp.md", "cc";
+    probes_can_be_followed: "docs/probes.md";
+    prometheus_can_be_followed: "docs/prometheus.md";
+    python_can_be_followed: "docs/python.md", "python3";
     reports_can_be_followed: "docs/reports.md";
+    servers_can_be_followed: "docs/servers.md", "initdb", "psql", "redis-check-rdb";
+    service_can_be_followed: "docs/service.md";
+    slow_calls_can_be_followed: "docs/slow-calls.md";
+    stacks_can_be_followed: "docs/stacks.md", "redis-check-rdb";
+    tau_can_be_followed: "docs/tau.md";
     traces_can_be_followed: "docs/traces.md";
+    the_tutorial_can_be_followed: "docs/tutorial.md";
+    waits_can_be_followed: "docs/waits.md";
 }
 
 fn follow(name: &str) {
@@ -75,11 +91,11 @@ fn every_command_has_the_subcommand_and_options_that_it_names() {
 fn mistakes_in_commands_are_found() {
     let mut usage = usage::Usage::default();
     for (line, mistakes) in [
-        ("sudo ktaud -o out -- ./app --its-own  # --and-a-remark", 0),
+        ("sudo ktaud -o out -- ./app --its-own  # --and-a-comment", 0),
         ("sudo install ktau ktaud /usr/local/bin", 0),
         ("sudo ktaud --pid $(head -1 file) --prob 'a | b'", 1),
         ("A=1 mpirun -np 4 target/release/ktau run --all -- ./app", 1),
-        ("ktau report --to=2 | head -1 && ktau reprot", 2),
+        ("ktau report --until=2 | head -1 && ktau reprot", 2),
     ] {
         assert_eq!(usage.mistakes(line, true).len(), mistakes, "{line}");
     }

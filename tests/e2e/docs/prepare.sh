@@ -13,13 +13,14 @@ as_reader() {
 
 # A built checkout, an installed ktau, the right to sudo, and ./app.
 prepare_all() {
-    tar -cC "$checkout" Cargo.toml dist tests/mpi profiler-client | tar -x --no-same-permissions
-    install -Dt target/release "$built"/{ktau,ktaud,libktau.a,libktau.so,libktau_mpi.so}
+    tar -cC "$checkout" Cargo.toml dist tests/{mpi,parallel} profiler-client | tar -x --no-same-permissions
+    install -Dt target/release "$built"/{ktau,ktaud,libktau.a,libktau.so,libktau_{instrument,kokkos,mpi,openmp}.so}
     install -t . "$built/workloads/app"
     chown -R nobody: .
     chmod 755 .
     install -Dt /usr/local/bin target/release/{ktau,ktaud}
-    install -Dt /usr/local/lib target/release/*.so
+    profiler-client/package/install.sh /usr/local
+    ldconfig
     printf '%s\n' 'Defaults !fqdn' 'nobody ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/reader
     echo "export HOME='$PWD' TMPDIR='$PWD' PATH=/usr/local/bin:/usr/bin:/bin" >environment
 }
@@ -71,15 +72,18 @@ README.md)
     start_node
     as_reader 'mpicc tests/mpi/solver.c -o solver'
     ;;
-docs/attaching.md)
+docs/servers.md)
     install_redis
     start_postgresql
     ;;
-docs/clusters.md) start_node ;;
-docs/instrumenting.md)
+docs/stacks.md) install_redis ;;
+docs/mpi.md | docs/openmp.md | docs/service.md) start_node ;;
+docs/python.md)
     python3 "$checkout/profiler-python/wheel_backend.py" target/wheels target/release/libktau.so
     ;;
-docs/reports.md) as_reader 'sudo ktaud --slowest 5 -- ./app 200' ;;
+docs/budgets.md | docs/reports.md | docs/slow-calls.md)
+    as_reader 'sudo ktaud --slowest 5 -- ./app 200'
+    ;;
 esac
 echo prepared
 read -r

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::process::Command;
 
-use ktau_tests::{Process, built};
+use ktau_tests::{Process, built, defined_options};
 
 /// Programs that take a command after some arguments of their own.
 const LAUNCHERS: [&str; 7] = ["env", "mpiexec", "mpirun", "srun", "taskset", "time", "timeout"];
@@ -32,8 +32,7 @@ impl Usage {
             return is_shell.then(|| format!("there is no `{}`", name.join(" ")));
         };
         self.checked += 1;
-        let declarations = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
-        let known: Vec<_> = declarations.flat_map(|line| line.split([' ', ',']).take(3)).collect();
+        let known: Vec<_> = help.lines().flat_map(defined_options).collect();
         let own = arguments.iter().take_while(|word| *word != "--");
         let mut options = own.filter_map(|word| word.trim_matches(['[', ']']).split('=').next());
         let is_option = |word: &str| word.len() > 1 && word.starts_with('-');

@@ -14,7 +14,7 @@ const STRICT: &str = "-O1 -Wall -Wextra -Werror";
 /// Installs the library in the lab and runs a script there. `$examples` is the folder of examples,
 /// and `$ktau` has the compiler's options.
 #[track_caller]
-fn build(lab: &Lab, script: &str) -> Finished {
+pub(super) fn build(lab: &Lab, script: &str) -> Finished {
     let preamble = r#"set -e; "$client/package/install.sh" "$PWD/prefix" "$(dirname "$library")"
         export PKG_CONFIG_PATH="$PWD/prefix/lib/pkgconfig"; examples="$client/examples"
         ktau="$(pkg-config --cflags --libs ktau) -Wl,-rpath,$PWD/prefix/lib""#;
@@ -23,7 +23,7 @@ fn build(lab: &Lab, script: &str) -> Finished {
     Process::run(script.current_dir(lab.directory())).success()
 }
 
-fn program(lab: &Lab, name: &str) -> Command {
+pub(super) fn program(lab: &Lab, name: &str) -> Command {
     let mut command = Command::new(lab.path(name));
     command.current_dir(lab.directory());
     command
@@ -132,7 +132,7 @@ fn the_header_declares_what_the_library_exports() {
             .map(str::to_owned)
             .collect()
     };
-    let header = "cc -std=c99 -pedantic -Werror -x c prefix/include/ktau.h";
+    let header = "cc -std=c99 -pedantic -Werror -x c prefix/include/ktau/tau_library.h";
     let mut declared = names(&format!(
         "{header} -fsyntax-only; {header} -E -P | sed 's/\\(struct\\|enum\\) [a-z_]*//g'"
     ));
@@ -210,7 +210,10 @@ fn programs_for_tau_compile_unchanged() {
         ["main", "relax void (int)", "set up", "sweep[0]", "sweep[1]", "write"]
     );
     assert_eq!(named(main, "user_events", "residual")["deviation"], 2.0);
-    assert_eq!(named(main, "user_events", "bytes : relax void (int)")["count"], 2);
+    assert_eq!(
+        named(main, "user_events", "bytes : main => sweep[1] => relax void (int)")["count"],
+        1
+    );
     assert_eq!(main.more["metadata"]["solver"], "jacobi");
     let file = fs::read_to_string(lab.path("own/profile.3.0.0")).unwrap();
     assert_eq!(file.lines().map(|line| line.matches("=>").count()).max(), Some(1), "{file}");

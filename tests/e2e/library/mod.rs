@@ -3,6 +3,9 @@
 mod controls;
 mod languages;
 mod python;
+mod skipping;
+mod tau;
+mod unharmed;
 
 use std::process::Command;
 

@@ -15,7 +15,7 @@ fn failure(lab: &Lab, options: &[&str]) -> Finished {
 #[test]
 fn list_shows_what_would_match_and_runs_nothing() {
     let lab = lab!();
-    let patterns = ["--list", "*er", "--list", "libc:getppid", "--list", "libc:strlen"];
+    let patterns = ["--list", "*er", "--list", "libc:getppid", "--list", "libc:time"];
     let command = probed(&lab, "serve");
     let planned = lab.ktaud(&patterns).launch(&command).process.finish().success().stdout;
     let verdict = |name: &str| {
@@ -23,7 +23,7 @@ fn list_shows_what_would_match_and_runs_nothing() {
         row.and_then(|row| row.split('\t').nth(2)).unwrap_or_else(|| panic!("{name}: {planned}"))
     };
     assert!(["inner", "outer", "getppid"].iter().all(|name| verdict(name).ends_with(" probes")));
-    assert!(verdict("strlen").starts_with("refused: it is an indirect function"));
+    assert!(verdict("time").starts_with("refused: it is an indirect function"));
     assert!(!planned.contains("ready") && !planned.contains("wrap"), "{planned}");
 
     let target = Process::serving(&command);
@@ -34,10 +34,33 @@ fn list_shows_what_would_match_and_runs_nothing() {
 }
 
 #[test]
+fn the_linkers_code_is_warned_of_only_if_it_is_asked_for_by_name() {
+    let lab = lab!();
+    let stderr = |patterns: &[&str]| {
+        let ktaud = probing(&lab, patterns).launch(&probed(&lab, "serve"));
+        ktaud.finish().success().ktaud.stderr
+    };
+    let of_wildcard = stderr(&["*"]);
+    assert!(!of_wildcard.contains("_fini"), "{of_wildcard}");
+    assert!(stderr(&["main", "_fini"]).contains("_fini is not probed"));
+}
+
+#[test]
+fn list_shows_static_probes_too() {
+    let lab = lab!();
+    for (pattern, rows) in [("order__*", 2), ("shop:*", 2), ("order-done", 1)] {
+        let ktaud = lab.ktaud(&["--list", pattern]).launch(&probed(&lab, "serve"));
+        let listing = ktaud.process.finish().success().stdout;
+        assert_eq!(listing.matches("\tstatic probe").count(), rows, "{listing}");
+        assert!(listing.starts_with("shop:order__done\t"), "{listing}");
+    }
+}
+
+#[test]
 fn a_pattern_that_matches_nothing_is_an_error_with_near_names() {
     let lab = lab!();
     for option in ["--probe", "--list"] {
-        failure(&lab, &[option, "outter"]).assert_mentions(&["outter", "did you mean outer"]);
+        failure(&lab, &[option, "outter"]).assert_mentions(&["outter", "did you mean `outer`"]);
     }
     failure(&lab, &["--usdt", "order_start..order__done"])
         .assert_mentions(&["did you mean", "order__start"]);

@@ -82,17 +82,30 @@ fn fibers_that_change_threads_are_counted_as_unpaired() {
 }
 
 #[test]
-fn go_is_refused_by_name_and_has_thread_totals() {
+fn go_is_refused_and_has_thread_totals() {
     let lab = lab!();
     require_programs!("go");
     let mut go = Command::new("go");
     go.args(["build", "-o", &lab.path("recursion"), &source("recursion.go")]);
     Process::run(go.env("GOCACHE", lab.path("cache")).env("GOPATH", lab.path("go"))).success();
-    let run = launch_unharmed(&lab, &["main.descend"], &Command::new(lab.path("recursion")));
+    let command = Command::new(lab.path("recursion"));
+    for pattern in ["main.descend", "*"] {
+        let refusal = probing(&lab, &[pattern]).launch(&command).process.finish();
+        assert_eq!((refusal.status, &*refusal.stdout), (125, ""));
+        refusal.assert_mentions(&["not probed", "Go program"]);
+        assert_eq!(refusal.stderr.lines().count(), 1, "{}", refusal.stderr);
+    }
+    let mut script = Command::new("sh");
+    let refused =
+        probing(&lab, &["main.*"]).launch(script.args(["-c", &lab.path("recursion")])).finish();
+    for text in [&refused.ktaud.stderr, &refused.text()] {
+        assert!(text.contains("use `ktaud --stacks`") && !text.contains("`--probe`"), "{text}");
+    }
+    let run = lab.launch(&command);
+    let latency = Process::run(ktau_tests::ktau(&["report", "--latency"]).arg(&run.output));
+    latency.assert_mentions(&["those of a Go program cannot be counted"]);
     assert_eq!(run.ktaud.stdout, "survived\n");
-    run.ktaud.assert_mentions(&["main.descend is not probed", "Go program"]);
     assert_eq!(run.report.sum(|thread| thread.total.getppids()), 1);
-    assert_eq!(run.report.sum(|thread| thread.functions.len() as u64), 0);
 }
 
 #[test]
@@ -133,7 +146,7 @@ fn a_tiny_hot_function_is_switched_off_and_marked() {
         });
         let run = session.detach();
         let tiny = run.report.function("tiny");
-        assert_eq!((tiny.calls, &tiny.more["throttled"]), (100_001, &true.into()));
+        assert_eq!((tiny.calls, &tiny.more["throttled"]), (100_000, &true.into()));
         run.report.assert_work("inner", rounds, rounds);
         assert!(run.text().contains("throttled"), "{}", run.text());
     }

@@ -1,11 +1,15 @@
 //! `--probe`, `--usdt` and `--list`, on programs that know nothing of ktau.
 //!
-//! Probes go into every process that runs a file, so each test probes a copy of its own.
+//! System-wide probes go into every process that runs a file, so each test probes a copy of its
+//! own.
 
 mod choosing;
 mod files;
 mod flow;
+mod names;
 mod processes;
+mod reach;
+mod regions;
 mod servers;
 
 use std::process::Command;
@@ -20,6 +24,12 @@ fn probed(lab: &Lab, mode: &str) -> Command {
 fn probing(lab: &Lab, patterns: &[&str]) -> Ktaud {
     let options: Vec<_> = patterns.iter().flat_map(|pattern| ["--probe", pattern]).collect();
     lab.ktaud(&options)
+}
+
+/// For processes that call a probed function as soon as they start.
+fn probing_system_wide(lab: &Lab, patterns: &[&str]) -> Ktaud {
+    let options = patterns.iter().flat_map(|pattern| ["--probe", pattern]);
+    lab.ktaud(&options.chain(["--probe-system-wide"]).collect::<Vec<_>>())
 }
 
 /// Launches a command with probes, and expects it to succeed with the output that it has without.

@@ -1,11 +1,11 @@
-//! Which processes a probe counts in: children, strangers, containers and linked programs.
+//! Which processes a probe counts in: children, bystanders, containers and linked programs.
 
 use std::fs;
 use std::process::Command;
 
 use ktau_tests::{Process, Report, lab, shell, workload, wrapped};
 
-use super::{assert_nested, probed, probing};
+use super::{assert_nested, probed, probing, probing_system_wide};
 use crate::namespaces::{NEW_NAMESPACE, contained, inside, interrupt_inside};
 
 #[track_caller]
@@ -16,17 +16,17 @@ fn assert_four_workers(report: &Report) {
 }
 
 #[test]
-fn the_workers_of_a_script_are_counted_and_a_stranger_is_not() {
+fn system_wide_the_workers_of_a_script_are_counted_and_a_bystander_is_not() {
     let lab = lab!();
-    let mut stranger = Process::serving(&probed(&lab, "serve"));
+    let mut bystander = Process::serving(&probed(&lab, "serve"));
     fs::write(lab.path("start.sh"), "\"$(dirname \"$0\")/probed\" workers\nexit $?\n").unwrap();
     let mut session =
-        probing(&lab, &["inner"]).launch(Command::new("sh").arg(lab.path("start.sh")));
+        probing_system_wide(&lab, &["inner"]).launch(Command::new("sh").arg(lab.path("start.sh")));
     session.process.await_stdout("ready");
-    stranger.request(1000);
+    bystander.request(1000);
     let report = session.finish().success().report;
     assert_four_workers(&report);
-    assert!(report.threads.iter().all(|thread| thread.pid != stranger.pid()));
+    assert!(report.threads.iter().all(|thread| thread.pid != bystander.pid()));
     assert_eq!(report.losses["probes_placed_late"], 0);
 }
 
@@ -44,23 +44,25 @@ fn a_child_goes_on_in_the_call_that_forked_it() {
     let lab = lab!();
     let command = probed(&lab, "forking");
     for (on_fork, calls, getppids) in [("exclude", 1, 20), ("include", 2, 30)] {
-        let ktaud = lab.ktaud(&["--probe", "forking", "--probe", "inner", "--on-fork", on_fork]);
+        let probes = ["--probe", "forking", "--probe", "inner", "--probe-system-wide"];
+        let ktaud = lab.ktaud(&[&probes[..], &["--on-fork", on_fork]].concat());
         let report = ktaud.launch(&command).finish().success().report;
         report.thread_named("probed").assert_work("inner", 2, 50);
         let child = report.thread_named("child");
         child.assert_work("inner", calls, getppids);
-        child.assert_work("forking", 1, 1);
-        assert_eq!((child.total.getppids(), child.function("forking").open), (getppids + 1, false));
+        let resumed = if on_fork == "exclude" { "forking [in child]" } else { "forking" };
+        child.assert_work(resumed, 1, 1);
+        assert_eq!((child.total.getppids(), child.function(resumed).open), (getppids + 1, false));
     }
 }
 
 #[test]
-fn no_follow_puts_no_breakpoint_into_a_stranger() {
+fn no_follow_puts_no_breakpoint_into_a_bystander() {
     let lab = lab!();
     let command = probed(&lab, "hot");
-    let [mut target, mut stranger] = [(); 2].map(|()| Process::serving(&command));
+    let [mut target, mut bystander] = [(); 2].map(|()| Process::serving(&command));
     let session = lab.ktaud(&["--no-follow", "--probe", "tiny"]).attach(&[target.pid()]);
-    let states = [&mut target, &mut stranger].map(|server| super::ask(server, "5"));
+    let states = [&mut target, &mut bystander].map(|server| super::ask(server, "5"));
     assert_eq!(states, ["probed", "untouched"]);
     session.detach().report.assert_work("tiny", 5, 0);
 }
@@ -95,7 +97,7 @@ fn in_pid_namespaces_only_the_chosen_process_is_counted() {
 fn from_a_parent_namespace_probes_follow_into_a_new_one() {
     let lab = lab!();
     let command = wrapped(NEW_NAMESPACE, &probed(&lab, "nested"));
-    let ktaud = probing(&lab, &["outer", "inner"]).under(NEW_NAMESPACE);
+    let ktaud = probing_system_wide(&lab, &["outer", "inner"]).under(NEW_NAMESPACE);
     let report = ktaud.launch(&command).finish().success().report;
     assert_nested(&report);
     assert_eq!(report.thread_with("outer").more["inner_pid"], 1);
@@ -127,7 +129,8 @@ fn a_linked_program_beside_a_probed_one_records_its_regions() {
     let lab = lab!();
     let mut both = shell(r#""$0" nested && "$1" nested"#);
     both.arg(probed(&lab, "nested").get_program()).arg(workload("family", &[]).get_program());
-    let report = probing(&lab, &["probed:outer"]).launch(&both).finish().success().report;
+    let report =
+        probing_system_wide(&lab, &["probed:outer"]).launch(&both).finish().success().report;
     report.thread_named("probed").assert_work("outer", 3, 69);
     report.thread_named("family").assert_work("inner", 3, 60);
 }

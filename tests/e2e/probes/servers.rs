@@ -57,7 +57,7 @@ fn postgresql_counts_the_same_rows_and_queries() {
     readers.await_stderr("progress");
     let functions = ["heap_insert", "XLogFlush", "secure_read", "secure_write"];
     let options: Vec<_> = functions.iter().flat_map(|name| ["--probe", name]).collect();
-    let session = lab.ktaud(&[&options[..], &["--usdt", QUERY]].concat());
+    let session = lab.ktaud(&[&options[..], &["--usdt", QUERY, "--probe-system-wide"]].concat());
     let session = session.attach(&[postgres.server.pid()]);
     let earlier = postgres.server.children();
     Process::run(&pgbench("INSERT INTO orders VALUES (1)", &["-c", "4", "-t", "100"])).success();

@@ -1,12 +1,14 @@
 //! Compiles the named workloads, or all, ahead of the tests: as the user rather than as root, and
-//! for the guests.
+//! for the guests. `--cross ARCHITECTURE FOLDER` compiles all for the build in that folder.
+
+use ktau_tests::{Build, build_workloads, workload_path};
 
 fn main() {
-    let names: Vec<_> = std::env::args().skip(1).collect();
-    if names.is_empty() {
-        ktau_tests::build_workloads();
-    }
-    for name in names {
-        ktau_tests::workload_path(&name);
+    match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [] => build_workloads(&Build::current()),
+        [option, architecture, folder] if option == "--cross" => {
+            build_workloads(&Build::cross(architecture, folder.as_ref()));
+        }
+        names => names.iter().for_each(|name| drop(workload_path(name))),
     }
 }

@@ -1,30 +1,32 @@
-//! A release build that holds no path of the machine that made it.
+//! A release build that holds no path of the machine that made it, and runs on an old glibc.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use super::tree::BINARIES;
+use super::glibc;
+use crate::architecture::Architecture;
 use crate::process::{Run, cargo};
 use crate::programs::PRODUCT;
 use crate::{paths, setup};
 
 /// Returns the folder that has the results.
-pub fn release() -> Result<PathBuf> {
+pub fn release(architecture: Architecture) -> Result<PathBuf> {
     let remap = |(from, to): (PathBuf, _)| format!("--remap-path-prefix={}={to}", from.display());
-    let flags = local_folders()?.map(remap).join("\x1f");
+    let flags = [local_folders()?.map(remap), glibc::flags(architecture)?].concat().join("\x1f");
     let mut cargo = cargo(&format!("build --release --locked {PRODUCT}"));
+    architecture.select(&mut cargo)?;
     cargo.env("CARGO_TARGET_DIR", directory()).env("CARGO_ENCODED_RUSTFLAGS", flags).run()?;
-    Ok(directory().join("release"))
+    Ok(directory().join(architecture.rust_target()).join("release"))
 }
 
-/// Fails if a binary under `prefix` names a folder of this machine.
-pub fn ensure_anonymous(prefix: &Path) -> Result<()> {
-    for binary in BINARIES {
-        let content = fs::read(prefix.join(binary))?;
+/// Fails if one of the binaries names a folder of this machine.
+pub fn ensure_anonymous(binaries: &[PathBuf]) -> Result<()> {
+    for binary in binaries {
+        let (content, binary) = (fs::read(binary)?, binary.display());
         let text = String::from_utf8_lossy(&content);
-        for (folder, _) in local_folders()? {
+        for folder in local_folders()?.map(|it| it.0).into_iter().chain([paths::tools()?]) {
             // A checkout called `/src` or `/ktau` is part of many an innocent path.
             let start = if folder == paths::checkout() { "profiler-" } else { "" };
             let path = folder.join(start).display().to_string();

@@ -5,13 +5,21 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::VERSION;
 use crate::metadata::{self, Package};
 use crate::paths;
 use crate::process::{Run, cargo, command};
+use crate::programs::VERSION;
 
 /// Where cargo lists the files that it read for each product.
-const INPUT_LISTS: [&str; 4] = ["ktau.d", "ktaud.d", "libktau.d", "libktau_mpi.d"];
+const INPUT_LISTS: [&str; 7] = [
+    "ktau.d",
+    "ktaud.d",
+    "libktau.d",
+    "libktau_instrument.d",
+    "libktau_kokkos.d",
+    "libktau_mpi.d",
+    "libktau_openmp.d",
+];
 
 pub struct Crate {
     name: String,

@@ -6,44 +6,52 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::VERSION;
-use super::tree::{BINARIES, DOCUMENTS, UNIT};
+use super::glibc;
+use super::tree::{self, DESCRIPTION, DOCUMENTS, SUMMARY};
+use crate::architecture::Architecture;
 use crate::process::{Run, command};
+use crate::programs::VERSION;
 use crate::{notices, paths};
 
-const DESCRIPTION: &str = "\
-merged kernel and user profiler
- Tells for each function how much of its time was user code, and how much was
- which part of the kernel. Holds ktaud, ktau, the library and its headers.";
-
-/// Moves the tree at `prefix` into a package in `folder`, with gzip's `level` of compression.
-pub fn make(prefix: &Path, folder: &Path, level: u32) -> Result<PathBuf> {
-    let root = prefix.with_file_name("root");
+/// Makes the tree at `prefix` a package in `folder`, with gzip's `level` of compression.
+pub fn make(
+    prefix: &Path,
+    architecture: Architecture,
+    folder: &Path,
+    level: u32,
+) -> Result<PathBuf> {
+    let root = prefix.with_file_name("deb");
     let (usr, control) = (root.join("usr"), root.join("DEBIAN"));
+    tree::copy_to_usr(prefix, &usr)?;
     fs::create_dir_all(&control)?;
-    fs::rename(prefix, &usr)?;
-
-    let unit = usr.join(UNIT);
-    fs::write(&unit, fs::read_to_string(&unit)?.replace("/usr/local/", "/usr/"))?;
     fs::write(usr.join(DOCUMENTS).join("copyright"), copyright()?)?;
     let completions = usr.join("share/zsh");
     fs::rename(completions.join("site-functions"), completions.join("vendor-completions"))?;
 
-    let architecture = command("dpkg").arg("--print-architecture").read()?;
+    let architecture = architecture.debian_name();
+    // dpkg-shlibdeps would name this machine's packages. Debian 10 has the second name.
+    let libc = glibc::needed_by(&tree::linked_files(prefix)?)?;
+    let dependencies = format!("libc6 (>= {libc}), libgcc-s1 | libgcc1");
     let usage = command("du").args(["--summarize", "-k", "usr"]).current_dir(&root).read()?;
     let fields = [
         ("Package", "ktau"),
         ("Version", VERSION),
-        ("Architecture", &architecture),
+        ("Architecture", architecture),
         ("Maintainer", "The ktau authors"),
         ("Installed-Size", usage.split_whitespace().next().context("du printed nothing")?),
-        ("Depends", &dependencies(&usr, &prefix.with_file_name("source"))?),
+        ("Depends", &dependencies),
         ("Section", "devel"),
         ("Priority", "optional"),
-        ("Description", DESCRIPTION),
+        ("Description", &format!("{SUMMARY}\n {}", DESCRIPTION.join("\n "))),
     ];
     let lines = fields.map(|(name, value)| format!("{name}: {value}\n"));
     fs::write(control.join("control"), lines.concat())?;
+
+    // What a package of shared libraries owes to the loader, and to packages that link them.
+    fs::write(control.join("triggers"), "activate-noawait ldconfig\n")?;
+    let provided = ["libktau", "libktau_kokkos", "libktau_mpi", "libktau_openmp"]
+        .map(|name| format!("{name} 0 ktau (>= {VERSION})\n"));
+    fs::write(control.join("shlibs"), provided.concat())?;
 
     let sums = "find usr -type f | sort | xargs md5sum > DEBIAN/md5sums";
     command("sh").args(["-c", sums]).current_dir(&root).run()?;
@@ -65,14 +73,4 @@ fn copyright() -> Result<String> {
          /usr/{DOCUMENTS}/{}.\n\n{mit}",
         notices::FILE
     ))
-}
-
-/// The packages of the libraries that the binaries use, in the versions that have their symbols.
-fn dependencies(usr: &Path, scratch: &Path) -> Result<String> {
-    // The tool insists on running in a source package.
-    fs::create_dir_all(scratch.join("debian"))?;
-    fs::write(scratch.join("debian/control"), "")?;
-    let linked = BINARIES.iter().filter(|name| !name.ends_with(".a")).map(|name| usr.join(name));
-    let line = command("dpkg-shlibdeps").arg("-O").args(linked).current_dir(scratch).read()?;
-    Ok(line.strip_prefix("shlibs:Depends=").context("dpkg-shlibdeps found nothing")?.to_owned())
 }

@@ -1,26 +1,28 @@
-//! `cargo xtask dist`: makes a .deb, a tarball and the Python wheel in `target/dist`.
+//! `cargo xtask dist`: makes a .deb, an .rpm and a tarball for each architecture, and the Python
+//! wheel for this machine's, in `target/dist`.
 
 mod build;
 mod crates;
 mod deb;
+mod glibc;
+mod packages;
+mod rpm;
 mod tree;
 mod trial;
-
-use std::fs;
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::process::{Run, command, step};
+use self::packages::pack;
+use self::tree::Built;
+use crate::architecture::Architecture;
+use crate::paths;
+use crate::process::step;
 use crate::programs::{PRODUCT, Profile};
-use crate::{needs, paths, setup, wheel};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Pack the debug build, which is no good for a release: it is slow, and names this machine
+    /// Pack only this machine's debug build, which is no good for a release: it is slow, and names this machine
     #[arg(long)]
     debug: bool,
     /// Also install ktau in each way that the manual shows, and profile programs with it. This
@@ -29,28 +31,23 @@ pub struct Options {
     check: bool,
 }
 
-struct Packages {
-    /// Only Debian and its kin can make one.
-    deb: Option<PathBuf>,
-    tarball: PathBuf,
-    wheel: PathBuf,
-}
-
-impl Packages {
-    fn all(&self) -> impl Iterator<Item = &PathBuf> {
-        self.deb.iter().chain([&self.tarball, &self.wheel])
-    }
-}
-
 pub fn run(options: &Options) -> Result<()> {
-    let built =
-        if options.debug { Profile::DEBUG.build(PRODUCT)? } else { step("build", build::release)? };
-    let packages = pack(&built, &paths::target().join("dist"), !options.debug)?;
+    let (folder, is_release) = (paths::target().join("dist"), !options.debug);
+    let native = if is_release {
+        release(Architecture::HOST)?
+    } else {
+        Built { architecture: Architecture::HOST, folder: Profile::DEBUG.build(PRODUCT)? }
+    };
+    let mut packages = vec![pack(&native, &native.folder, &folder, is_release)?];
+    for other in Architecture::ALL.into_iter().filter(|&it| is_release && it != Architecture::HOST)
+    {
+        packages.push(pack(&release(other)?, &native.folder, &folder, is_release)?);
+    }
     if options.check {
-        trial::run(&packages, &built)?;
+        trial::run(&packages[0], &native.folder)?;
         trial::build_programs()?;
     }
-    for package in packages.all() {
+    for package in packages.iter().flat_map(|packages| packages.all()) {
         println!("{}", package.display());
     }
     Ok(())
@@ -59,30 +56,12 @@ pub fn run(options: &Options) -> Result<()> {
 /// Packs the debug build as it lies, and tries the packages out.
 pub fn test() -> Result<()> {
     let folder = TempDir::with_prefix("ktau-packages-")?;
-    trial::run(&pack(&paths::debug(), folder.path(), false)?, &paths::debug())
+    let built = Built { architecture: Architecture::HOST, folder: paths::debug() };
+    trial::run(&pack(&built, &built.folder, folder.path(), false)?, &built.folder)
 }
 
-fn pack(built: &Path, folder: &Path, is_release: bool) -> Result<Packages> {
-    setup::install(&needs::DIST)?;
-    step("pack", || {
-        let scratch = TempDir::with_prefix("ktau-dist-")?;
-        let name = format!("ktau-{VERSION}-{}-linux", std::env::consts::ARCH);
-        let prefix = scratch.path().join(&name);
-        tree::fill(&prefix, built)?;
-        if is_release {
-            build::ensure_anonymous(&prefix)?;
-        }
-        fs::create_dir_all(folder)?;
-        let level = if is_release { 9 } else { 1 };
-
-        let tarball = folder.join(format!("{name}.tar.gz"));
-        let mut tar = command("tar");
-        tar.args(["--create", "--sort=name", "--owner=0", "--group=0", "--numeric-owner"]);
-        tar.arg(format!("--use-compress-program=gzip -n -{level}"));
-        tar.arg("--file").arg(&tarball).arg("--directory").arg(scratch.path()).arg(&name).run()?;
-
-        let wheel = wheel::make(folder, &prefix.join("lib/libktau.so"))?;
-        let deb = setup::is_debian().then(|| deb::make(&prefix, folder, level)).transpose()?;
-        Ok(Packages { deb, tarball, wheel })
-    })
+fn release(architecture: Architecture) -> Result<Built> {
+    let folder =
+        step(&format!("build for {}", architecture.name()), || build::release(architecture))?;
+    Ok(Built { architecture, folder })
 }

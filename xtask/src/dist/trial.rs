@@ -8,8 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::crates;
+use super::packages::Packages;
 use super::tree::{PROGRAMS, install};
-use super::{Packages, crates};
 use crate::paths;
 use crate::process::{Run, as_root, cargo, step};
 
@@ -24,6 +25,7 @@ pub fn run(packages: &Packages, built: &Path) -> Result<()> {
     if packages.deb.is_some() {
         step("try the .deb", || profile("deb", &[folder]))?;
     }
+    step("try the .rpm", || profile("rpm", &[folder]))?;
     step("try the tarball", || profile("tarball", &[folder]))?;
     step("try the tarball under another prefix", || profile("elsewhere", &[folder]))?;
     step("try the wheel", || profile("wheel", &[folder]))?;

@@ -1,4 +1,4 @@
-//! `cargo xtask ebpf`: builds the eBPF object that the daemon embeds.
+//! `cargo xtask ebpf`: builds the eBPF object that the daemon embeds, for each architecture.
 //!
 //! The object is committed, so that building ktau takes stable Rust alone. The `.inputs` file
 //! beside it names the compiler, the linker and the sources that reproduce it byte for byte.
@@ -13,11 +13,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::rustc_wrapper::TARGET;
+use crate::architecture::Architecture;
 use crate::process::{Run, cargo, command, step};
 use crate::{paths, setup};
 
-pub const TARGET: &str = "bpfel-unknown-none";
-const ARCHITECTURE: &str = "x86_64";
 const LINKER_VERSION: &str = "0.10.3";
 
 #[derive(clap::Args)]
@@ -28,18 +28,36 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let object = step("build the eBPF object", || build(options.check))?;
+    Architecture::ALL.into_iter().try_for_each(|architecture| update(architecture, options))
+}
+
+/// The features that each of an architecture's objects is built with.
+pub fn variants(architecture: Architecture) -> &'static [&'static str] {
+    match architecture {
+        Architecture::X86_64 => &["", "baseline"],
+        Architecture::Aarch64 => &[""],
+    }
+}
+
+fn update(architecture: Architecture, options: &Options) -> Result<()> {
+    let folder = paths::checkout().join("profiler-user/bpf");
+    let mut files = Vec::new();
+    for features in variants(architecture) {
+        let name = format!("{}-{features}", architecture.name());
+        let name = format!("{}.o", name.trim_end_matches('-'));
+        let object =
+            step(&format!("build {name}"), || build(architecture, options.check, features))?;
+        files.push((folder.join(name), object));
+    }
     let inputs = format!(
         "{}\nbpf-linker {LINKER_VERSION}\n{}\n",
         command("rustc").arg("--version").read()?,
         source_hash::sources_line(paths::checkout())?
     );
-    let committed = paths::checkout().join("profiler-user/bpf").join(ARCHITECTURE);
-    let inputs_file = committed.with_extension("inputs");
+    let inputs_file = folder.join(architecture.name()).with_extension("inputs");
     let recorded = fs::read_to_string(&inputs_file).unwrap_or_default();
-    for (path, built) in
-        [(committed.with_extension("o"), &*object), (inputs_file, inputs.as_bytes())]
-    {
+    files.push((inputs_file, inputs.clone().into_bytes()));
+    for (path, built) in files {
         // An untouched file spares the daemon a rebuild.
         if fs::read(&path).is_ok_and(|old| old == built) {
             continue;
@@ -53,15 +71,15 @@ pub fn run(options: &Options) -> Result<()> {
         }
         fs::write(&path, built).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    eprintln!("the eBPF object is up to date ({} bytes)", object.len());
+    eprintln!("the eBPF objects for {} are up to date", architecture.name());
     Ok(())
 }
 
 /// A cargo subcommand, such as `build` or `clippy`, set up for the eBPF crate.
-pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
+pub fn cargo_for_bpf(architecture: Architecture, subcommand: &str) -> Result<Command> {
     setup::rust_component("rust-src", "lib/rustlib/src/rust/library/core")?;
     let flags = [
-        &format!("--cfg=bpf_target_arch=\"{ARCHITECTURE}\""),
+        &format!("--cfg=bpf_target_arch=\"{}\"", architecture.name()),
         // Version 3 of the instruction set has atomic fetch-and-add.
         "-Ctarget-cpu=v3",
         // The linker makes BTF out of the debug information.
@@ -82,8 +100,9 @@ fn build_directory() -> PathBuf {
     paths::target().join("ebpf")
 }
 
-fn build(locked: bool) -> Result<Vec<u8>> {
-    let mut cargo = cargo_for_bpf(if locked { "build --locked" } else { "build" })?;
+fn build(architecture: Architecture, locked: bool, features: &str) -> Result<Vec<u8>> {
+    let mut cargo = cargo_for_bpf(architecture, if locked { "build --locked" } else { "build" })?;
+    cargo.args(["--features", features]);
     rustc_wrapper::install(&mut cargo)?;
     let linker = setup::cargo_program("bpf-linker", LINKER_VERSION)?;
     cargo.env("PATH", setup::path_with([linker])?).run()?;

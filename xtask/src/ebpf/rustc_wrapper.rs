@@ -11,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+pub const TARGET: &str = "bpfel-unknown-none";
 const REQUEST: &str = "XTASK_WRAPS_RUSTC";
 
 /// Makes `cargo` compile through this wrapper.
@@ -27,7 +28,7 @@ pub fn is_requested() -> bool {
 /// Becomes rustc, with the package's name and version in place of its location.
 pub fn run() -> Result<()> {
     let mut arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    let for_bpf = arguments.iter().any(|argument| argument == super::TARGET);
+    let for_bpf = arguments.iter().any(|argument| argument == TARGET);
     let described = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION", "CARGO_MANIFEST_DIR"].map(env::var);
     if for_bpf && let [Ok(name), Ok(version), Ok(folder)] = described {
         let is_metadata = |argument: &&mut OsString| {

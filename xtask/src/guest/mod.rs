@@ -3,8 +3,11 @@
 //! A guest has no disk and no network. It is emulated, so that it runs wherever ktau is built:
 //! counts are exact there, and times are not.
 
+mod arm64;
 mod debian;
 mod root;
+mod suite;
+mod system;
 
 use std::io::{BufRead, BufReader};
 use std::panic::resume_unwind;
@@ -17,10 +20,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
+use crate::architecture::Architecture;
 use crate::process::{Run, command, step};
+use crate::test_suite::Suite;
 use crate::{needs, paths, setup};
 
-/// The tests that guests run besides those of `guest::` and `whole::`: what depends on the
+/// The tests that guests run besides those of `guest::`, `whole::` and `systemd::`: what depends on the
 /// kernel's version. Emulation is slow, so a test joins this list only if no test on it covers the
 /// same ground.
 const SHARED_TESTS: &[&str] = &[
@@ -42,56 +47,105 @@ const SHARED_TESTS: &[&str] = &[
     "probes::flow::siglongjmp",
     "probes::flow::static_probes",
     "probes::processes::probed_functions_and_linked",
+    "probes::reach::a_bystander_has_no",
+    "probes::reach::forked_workers",
+    "probes::reach::probes_outlive",
     "sandbox::a_thread_that_records_already",
     "sandbox::a_filter_that_allows_ktau",
+    "chosen_groups::a_launched",
+    "chosen_groups::seccomp",
+    "history::intervals::each_interval",
+    "history::light::a_wait_has",
+    "history::triggers::a_slow_call",
+    "blame::an_ordinary_run",
+    "frames::counts::frames_of_every_shape",
     "command_line::the_doctor_finds",
+    "old_kernels::this_kernel",
+    "preemption::",
     "counters::software",
     "serve_traces::runs_share",
+    "waits::causes::a_chain",
+    "waits::causes::a_slow_upstream",
+    "waits::causes::an_interrupt",
     "security::counters",
     "security::a_setuid",
 ];
 
 /// Any trouble in the kernel ends the guest. Mitigations would only slow the emulator down, and the
-/// check of the timer at boot can fail on a busy machine.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 quiet panic=-1 oops=panic softlockup_panic=1 \
-    mitigations=off no_timer_check ktau_test_guest";
+/// check of the timer at boot can fail on a busy machine. Full preemption is the hardest on the programs.
+const KERNEL_ARGUMENTS: &str = "quiet panic=-1 oops=panic softlockup_panic=1 \
+    mitigations=off no_timer_check preempt=full ktau_test_guest";
+
+/// In place of a batch, this makes systemd the guest's first process, which runs the other batches.
+const START_SYSTEMD: &str = "start systemd";
 
 /// A guest that prints nothing for this long has hung.
 const SILENCE: Duration = Duration::from_secs(300);
 
+/// Runs the tests on each of the kernels, such as `6.1` or `arm64-6.1`, and gives the outcomes.
+pub fn run(kernels: &[String], filters: &[String]) -> Result<Vec<Result<()>>> {
+    setup::install(&needs::GUESTS)?;
+    let mut outcomes = Vec::new();
+    for architecture in Architecture::ALL {
+        let is_arm = architecture == Architecture::Aarch64;
+        let suits = |kernel: &&String| kernel.starts_with(arm64::PREFIX) == is_arm;
+        let kernels: Vec<_> = kernels.iter().filter(suits).cloned().collect();
+        if !kernels.is_empty() {
+            let title = format!("prepare the {} guests", architecture.name());
+            let image = step(&title, || Image::build(architecture, filters))?;
+            outcomes.extend(image.boot_each(&kernels)?);
+        }
+    }
+    Ok(outcomes)
+}
+
 /// An initial RAM disk that runs the tests and powers off.
-pub struct Image {
+struct Image {
+    architecture: Architecture,
     archive: PathBuf,
     _folder: TempDir,
 }
 
 impl Image {
-    pub fn build(suite: &Path, filters: &[String]) -> Result<Self> {
-        setup::install(&needs::GUESTS)?;
-        ensure_shared_tests_exist(suite)?;
+    fn build(architecture: Architecture, filters: &[String]) -> Result<Self> {
+        let suite = Suite::build(architecture)?;
+        suite.build_workloads()?;
+        if architecture == Architecture::HOST {
+            ensure_shared_tests_exist(&suite.program)?;
+        }
         // Tests that change the kernel run alone, and those that cannot undo it come last.
         let batches = if filters.is_empty() {
             vec![
                 SHARED_TESTS.join(" "),
                 "--ignored --test-threads 1 guest:: whole:: --skip irreversible::".into(),
+                START_SYSTEMD.into(),
+                "--ignored --test-threads 1 systemd::".into(),
                 "--ignored --test-threads 1 guest::irreversible::".into(),
             ]
+        } else if filters.iter().any(|filter| filter.starts_with("systemd")) {
+            vec![START_SYSTEMD.into(), format!("--ignored --test-threads 1 {}", filters.join(" "))]
         } else {
             vec![format!("--include-ignored --test-threads 1 {}", filters.join(" "))]
         };
         let folder = TempDir::with_prefix_in("guest-", paths::target())?;
-        Ok(Self { archive: root::pack(folder.path(), suite, &batches)?, _folder: folder })
+        let archive = root::pack(folder.path(), &suite, &batches)?;
+        Ok(Self { architecture, archive, _folder: folder })
     }
 
     /// Runs the tests on the newest kernel of each series, such as `6.1`, side by side.
-    pub fn boot_each(&self, series: &[String]) -> Result<Vec<Result<()>>> {
-        let kernels =
-            series.iter().map(|series| debian::kernel(series)).collect::<Result<Vec<_>>>()?;
+    fn boot_each(&self, series: &[String]) -> Result<Vec<Result<()>>> {
+        let kernel = |series: &String| match series.strip_prefix(arm64::PREFIX) {
+            Some(series) => arm64::kernel(series),
+            None => debian::kernel(series),
+        };
+        let kernels = series.iter().map(kernel).collect::<Result<Vec<_>>>()?;
         Ok(thread::scope(|scope| {
             let start = |(series, kernel): (&String, PathBuf)| {
                 let title = format!("tests on Linux {series}");
                 let label = format!("[{series}]");
-                scope.spawn(move || step(&title, || self.boot(&kernel, &label)))
+                // Linux 5.10 cannot tell one uprobe from another. A test of its own holds the refusal.
+                let skipped = if series == "5.10" { "probes::" } else { "nothing::" };
+                scope.spawn(move || step(&title, || self.boot(&kernel, &label, skipped)))
             };
             let guests: Vec<_> = series.iter().zip(kernels).map(start).collect();
             guests
@@ -101,16 +155,24 @@ impl Image {
         }))
     }
 
-    fn boot(&self, kernel: &Path, label: &str) -> Result<()> {
-        let mut qemu = command("qemu-system-x86_64");
+    fn boot(&self, kernel: &Path, label: &str, skipped: &str) -> Result<()> {
+        let program = format!("qemu-system-{}", self.architecture.name());
+        let mut qemu = command(&program);
+        let (machine, console) = match self.architecture {
+            Architecture::X86_64 => ("-cpu max", "ttyS0"),
+            // A common server's core. The features of `max` would slow the emulator down.
+            Architecture::Aarch64 => ("-machine virt,gic-version=3 -cpu neoverse-n1", "ttyAMA0"),
+        };
+        qemu.args(machine.split(' '));
         // With a thread for each CPU, Debian 12's QEMU locks guests up that attach and detach
         // tracepoints often, for which the kernel patches code that the other CPU is running.
-        qemu.args(["-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2", "-m", "3G"]);
+        qemu.args(["-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"]);
         qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"]);
         qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(&self.archive);
-        qemu.args(["-no-reboot", "-append", KERNEL_ARGUMENTS]);
+        let arguments = format!("console={console} {KERNEL_ARGUMENTS} ktau_skips={skipped}");
+        qemu.args(["-no-reboot", "-append", &arguments]);
         qemu.stdin(Stdio::null()).stdout(Stdio::piped());
-        let mut qemu = qemu.spawn().context("cannot start qemu-system-x86_64")?;
+        let mut qemu = qemu.spawn().with_context(|| format!("cannot start {program}"))?;
         let console = BufReader::new(qemu.stdout.take().context("qemu has no output")?);
         let (sender, lines) = mpsc::channel();
         thread::spawn(move || {
@@ -128,7 +190,7 @@ impl Image {
 fn ensure_shared_tests_exist(suite: &Path) -> Result<()> {
     let tests = command(suite).arg("--list").read()?;
     for name in SHARED_TESTS {
-        ensure!(tests.contains(name), "no test is called {name}: mend the list in {}", file!());
+        ensure!(tests.contains(name), "no test is called {name}: correct the list in {}", file!());
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ import { element, tableRow } from "./dom.js";
 import { duration, percent } from "./format.js";
 import { profile, sum } from "./profile.js";
 
-/** @import { Measure, Parts } from "./profile.js" */
+/** @import { Parts } from "./profile.js" */
 
 /**
  * @param {number} part
@@ -22,20 +22,12 @@ function coloured(part, className) {
  */
 export function partLabel(part, name = profile.parts[part].name) {
   const label = element("span", "", coloured(part, "swatch"), name);
-  label.title = name;
+  label.title = `${profile.parts[part].name}: ${profile.parts[part].meaning}`;
   return label;
 }
 
 export function notMeasured() {
   return element("span", "unmeasured", "not measured");
-}
-
-/**
- * @param {Measure} measure
- * @param {Parts} parts
- */
-export function measuredTime(measure, parts) {
-  return measure.measured ? duration(measure.of(parts)) : notMeasured();
 }
 
 /**

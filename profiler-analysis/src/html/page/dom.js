@@ -47,26 +47,26 @@ export function tableRow(tag, cells) {
 }
 
 /**
- * A table that shows its first rows, and more on request.
- * @template Item
- * @param {string[]} headings
- * @param {Item[]} items
- * @param {(item: Item) => Content[]} cellsOf
+ * Marks a control, so that the one that takes its place can be given the focus.
+ * @template {HTMLElement} Control
+ * @param {Control} control
+ * @param {string} key
  */
-export function shortTable(headings, items, cellsOf, first = 6) {
-  const body = element("tbody");
-  const more = button("quiet", "", () => extend(100));
-  const foot = element("tfoot", "", tableRow("td", [more]));
-  /** @param {number} rows */
-  function extend(rows) {
-    const next = items.slice(body.rows.length, body.rows.length + rows);
-    body.append(...next.map((item) => tableRow("td", cellsOf(item))));
-    more.textContent = `${items.length - body.rows.length} more`;
-    if (body.rows.length === items.length) foot.remove();
-  }
-  const table = element("table", "", element("thead", "", tableRow("th", headings)), body, foot);
-  extend(items.length === first + 1 ? items.length : first);
-  return table;
+export function keyed(control, key) {
+  control.dataset.key = key;
+  return control;
+}
+
+/** Returns what gives the focus back to the element that has it now, or to its successor. */
+export function rememberFocus() {
+  const focused = document.activeElement;
+  return (preventScroll = false) => {
+    if (!(focused instanceof HTMLElement)) return;
+    const successor = focused.isConnected
+      ? focused
+      : document.querySelector(`[data-key="${CSS.escape(focused.dataset.key ?? "")}"]`);
+    if (successor instanceof HTMLElement) successor.focus({ preventScroll });
+  };
 }
 
 /** @param {[string, string][]} facts */

@@ -12,8 +12,10 @@ import {
   themed,
 } from "./dom.js";
 import { count, counted, duration, percent } from "./format.js";
-import { rootFrame, searchFrames, weighFrames } from "./frames.js";
-import { profile, SCHED, USER } from "./profile.js";
+import { makeFrames } from "./frames.js";
+import { profile, sampledMark, USER } from "./profile.js";
+import { amend, choose, chosen, watch } from "./state.js";
+import { FIGURE_CHOICES, found, openFunction, shownParts } from "./view.js";
 
 /** @import { Frame } from "./frames.js" */
 
@@ -34,7 +36,7 @@ const NARROWEST_FRAME = 2;
 function layOut(zoomed, width) {
   /** @type {(frame: Frame, x: number, width: number) => Box} */
   const boxOf = (frame, x, width) => {
-    return { frame, joined: 0, time: frame.time, matched: frame.matchedTime, x, width };
+    return { frame, joined: 0, time: frame.time, matched: frame.matched, x, width };
   };
   /** @type {Box[][]} */
   const rows = [];
@@ -48,11 +50,12 @@ function layOut(zoomed, width) {
     for (const parent of row.filter((box) => !box.joined)) {
       let x = parent.x;
       // User time lies between the callees and the kernel, as it comes first in a stacked bar.
-      let gap = parent.frame.part === USER ? parent.frame.own * scale : 0;
+      const { children, part, time } = parent.frame;
+      const own = children.reduce((rest, child) => rest - child.time, time);
+      let gap = part === USER ? own * scale : 0;
       /** @type {Box | null} */
       let run = null;
-      for (const frame of parent.frame.children) {
-        if (frame.time === 0) continue;
+      for (const frame of children) {
         if (frame.part !== USER) [x, gap] = [x + gap, 0];
         const box = boxOf(frame, x, frame.time * scale);
         x += box.width;
@@ -108,44 +111,41 @@ function drawKernelStrip(context, { x, width, time }, y, parts, colours) {
   }
 }
 
+/** @param {Frame} frame */
+function zoomChoice(frame) {
+  return { zoom: frame.parent ? frame.id : null };
+}
+
 export class FlameGraph {
   #canvas = byId("flame", HTMLCanvasElement);
   #scroller = byId("flame-scroller", HTMLElement);
-  #onCpu = byId("on-cpu", HTMLInputElement);
   #reset = byId("flame-reset", HTMLButtonElement);
-  #zoomed = rootFrame;
-  #query = "";
-  /** @type {Frame[]} */
-  #matches = [];
+  #frames = makeFrames();
+  #zoomed = this.#frames.root;
   /** @type {Box[][]} */
   #rows = [];
-  #select;
 
-  /** @param {(index: number) => void} select shows a function's details */
-  constructor(select) {
-    this.#select = select;
-    this.#onCpu.disabled = !profile.parts[SCHED].measured;
-    this.#onCpu.addEventListener("change", () => this.#weigh());
-    this.#reset.addEventListener("click", () => this.#zoom(rootFrame));
+  constructor() {
+    this.#reset.addEventListener("click", () => {
+      choose({ zoom: null });
+      this.#canvas.focus();
+    });
     this.#scroller.addEventListener("scroll", () => this.#draw());
     this.#canvas.addEventListener("mousemove", (event) => this.#describe(event));
     this.#canvas.addEventListener("mouseleave", hideTooltip);
-    this.#canvas.addEventListener("click", (event) => this.#open(this.#boxAt(event)?.frame));
+    this.#canvas.addEventListener("click", (event) => this.#open(this.#boxAt(event)?.frame, false));
     this.#canvas.addEventListener("keydown", (event) => this.#move(event));
-    this.#weigh();
-  }
-
-  /** @param {string} query in lower case */
-  search(query) {
-    this.#query = query;
-    this.#matches = searchFrames(query);
-    this.refresh();
+    watch([...FIGURE_CHOICES, "search"], () => {
+      this.#frames = makeFrames();
+    });
+    watch([...FIGURE_CHOICES, "search", "zoom"], () => this.#zoom());
   }
 
   /** Zooms to the widest match, then to each narrower one. */
   nextMatch() {
-    const next = (this.#matches.indexOf(this.#zoomed) + 1) % this.#matches.length;
-    this.#open(this.#matches[next]);
+    const { matches } = this.#frames;
+    const next = matches.at((matches.indexOf(this.#zoomed.path) + 1) % matches.length);
+    if (next) amend({ zoom: String(next.node) });
   }
 
   refresh() {
@@ -156,39 +156,34 @@ export class FlameGraph {
     if (this.#canvas.clientWidth !== width) {
       this.#rows = layOut(this.#zoomed, this.#canvas.clientWidth);
     }
-    this.#reset.hidden = this.#zoomed === rootFrame;
+    this.#reset.hidden = !this.#zoomed.parent;
     byId("flame-status", HTMLElement).textContent = this.#status();
     this.#draw();
   }
 
   #status() {
+    const { root, matches } = this.#frames;
     /** @param {number} time */
-    const share = (time) => `${duration(time)}, ${percent(time, rootFrame.time)} of all`;
-    if (this.#query && this.#matches.length === 0) return "No frame matches";
-    if (this.#query) {
-      const found = counted(this.#matches.length, "matching frame");
-      return `${found}: ${share(rootFrame.matchedTime)}. Enter zooms to each.`;
+    const share = (time) => `${duration(time)}, ${percent(time, root.time)} of all`;
+    if (found && matches.length === 0) return "No frame matches";
+    if (found) {
+      const places = counted(matches.length, "call path");
+      return `Matches on ${places}: ${share(root.matched)}. Enter zooms to each.`;
     }
-    if (this.#zoomed !== rootFrame) return `${this.#zoomed.name}: ${share(this.#zoomed.time)}`;
-    const own = profile.kernelMeasured ? "user time" : "self time";
-    return `Click a frame to zoom. The gap under a function is its ${own}.`;
+    if (this.#zoomed.parent) return `${this.#zoomed.name}: ${share(this.#zoomed.time)}`;
+    return `Click a frame to zoom. The gap under a function is its own ${profile.parts[USER].name} time.`;
   }
 
-  #weigh() {
-    weighFrames(this.#onCpu.checked);
-    while (this.#zoomed.time === 0 && this.#zoomed.parent) this.#zoomed = this.#zoomed.parent;
-    this.search(this.#query);
+  /**
+   * @param {Frame | undefined} frame
+   * @param {boolean} takesFocus whether the details do
+   */
+  #open(frame, takesFocus) {
+    if (frame) openFunction(frame.path.function, zoomChoice(frame), takesFocus);
   }
 
-  /** @param {Frame | null | undefined} frame */
-  #open(frame) {
-    if (!frame) return;
-    this.#zoom(frame);
-    this.#select(frame.owner);
-  }
-
-  /** @param {Frame} frame */
-  #zoom(frame) {
+  #zoom() {
+    const frame = this.#frames.root.find(chosen("zoom") ?? "0");
     this.#zoomed = frame;
     hideTooltip();
     this.refresh();
@@ -202,19 +197,21 @@ export class FlameGraph {
   /** @param {KeyboardEvent} event */
   #move(event) {
     const { parent, children } = this.#zoomed;
-    const siblings = parent?.children.filter((frame) => frame.time > 0) ?? [];
+    const siblings = parent?.children ?? [];
     const place = siblings.indexOf(this.#zoomed);
     /** @type {Record<string, Frame | null | undefined>} */
     const targets = {
       ArrowUp: parent,
-      ArrowDown: children.find((frame) => frame.time > 0),
+      ArrowDown: children.at(0),
       ArrowLeft: siblings[place - 1],
       ArrowRight: siblings[place + 1],
-      Escape: rootFrame,
+      Escape: this.#frames.root,
     };
-    if (!(event.key in targets)) return;
+    if (event.key !== "Enter" && !(event.key in targets)) return;
     event.preventDefault();
-    this.#open(targets[event.key]);
+    const target = targets[event.key];
+    if (target) amend(zoomChoice(target));
+    if (event.key === "Enter") this.#open(this.#zoomed, true);
   }
 
   /** @param {MouseEvent} event */
@@ -229,14 +226,20 @@ export class FlameGraph {
     const box = this.#boxAt(event);
     if (!box) return hideTooltip();
     const { frame } = box;
-    const figures = [duration(box.time), `${percent(box.time, rootFrame.time)} of all`];
+    const { function: owner, total } = frame.path;
+    const mark = frame.part === USER ? sampledMark(owner, total) : "";
+    const figures = [
+      mark + duration(box.time),
+      `${percent(box.time, this.#frames.root.time)} of all`,
+    ];
     const isOne = box.joined <= 1;
-    if (isOne && frame.calls > 0 && frame.parent) figures.push(counted(frame.calls, "call"));
+    if (isOne && frame.calls > 0) figures.push(counted(frame.calls, "call"));
     const content = [element("h2", "", fitted(labelOf(box), 200)), figures.join(" · ")];
-    if (isOne && frame.parts) {
-      content.push(...breakdown(frame.parts));
+    if (isOne && frame.part === USER) {
+      content.push(...breakdown(shownParts(total)));
     } else if (frame.part !== USER) {
-      const where = `${profile.parts[frame.part].name} under ${profile.functions[frame.owner].name}`;
+      const { name, meaning } = profile.parts[frame.part];
+      const where = `${name} (${meaning}) under ${profile.functions[owner].name}`;
       content.push(element("p", "hint", fitted(where, 200)));
     }
     showTooltip(event, content);
@@ -256,7 +259,7 @@ export class FlameGraph {
     for (const box of inView.flat()) {
       const { frame, x, width } = box;
       const y = frame.depth * FRAME_HEIGHT - scrollTop;
-      const isLit = this.#query
+      const isLit = found
         ? box.joined
           ? box.matched > 0
           : frame.matches
@@ -266,7 +269,9 @@ export class FlameGraph {
       context.beginPath();
       context.roundRect(x, y, Math.max(width - 1, Math.min(1, width * 4)), FRAME_HEIGHT - 1, 3);
       context.fill();
-      if (frame.parts && !box.joined) drawKernelStrip(context, box, y, frame.parts, colours);
+      if (frame.part === USER && !box.joined) {
+        drawKernelStrip(context, box, y, shownParts(frame.path.total), colours);
+      }
 
       const room = (width - 10) / letter;
       const [label, time] = [labelOf(box), duration(box.time)];

@@ -42,3 +42,20 @@ export function percent(part, whole) {
   const share = (100 * part) / whole;
   return share < 0.1 ? "<0.1%" : `${share.toFixed(share >= 99.95 ? 0 : 1)}%`;
 }
+
+/** @param {number} bytes */
+export function byteSize(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = units.findLastIndex((_, index) => index === 0 || bytes >= 0.976 * 1024 ** index);
+  return `${power === 0 ? bytes : (bytes / 1024 ** power).toFixed(2)} ${units[power]}`;
+}
+
+/** @param {number} time a Unix time in milliseconds */
+export function timeOfDay(time) {
+  return new Date(time).toISOString().slice(0, -5).replace("T", " ");
+}
+
+/** @param {{from: number, to: number}} times Unix times in milliseconds */
+export function span({ from, to }) {
+  return `${duration((to - from) * 1e6)} from ${timeOfDay(from)} UTC`;
+}

@@ -1,173 +1,144 @@
-// The call tree with kernel groups, routines and causes as its leaves.
-//
-// It may be 100,000 deep, so nothing here recurses.
+// The frames of the flame graph: call paths, with kernel groups, routines and causes under them.
+// Only those that are drawn are ever made.
 
-import { noParts, profile, SCHED, USER } from "./profile.js";
+import { forEachLeaf, partOfLeaf, profile, USER } from "./profile.js";
+import { found, isShown, shownTime, tree } from "./view.js";
+
+/** @import { Path } from "./calltree.js" */
 
 export class Frame {
-  /** @type {Frame[]} functions, then kernel groups in their order; within each, widest first */
-  children = [];
   depth = 0;
-  calls = 0;
-  /** Time in the frame itself. */
-  own = 0;
-  /** With its children, and without what the graph leaves out. */
   time = 0;
-  /** With its children, and with everything. */
-  wall = 0;
-  /** @type {number[] | null} for a function, its `time` by part */
-  parts = null;
-  matches = false;
-  /** The time in matching frames at or under this one, each instant once. */
-  matchedTime = 0;
+  calls = 0;
+  /** The time at or under it that matches the search. */
+  matched = 0;
+  /** @type {Frame[]} */
+  #children = [];
+  #isGrown = false;
 
   /**
    * @param {Frame | null} parent
+   * @param {Path} path for a kernel frame, that of the function above
    * @param {string} name
    * @param {number} part
-   * @param {number} owner the index of its function; for a kernel frame, of the function above
+   * @param {Float64Array} matchedTimes by path
    */
-  constructor(parent, name, part, owner) {
+  constructor(parent, path, name, part, matchedTimes) {
     this.parent = parent;
+    this.path = path;
     this.name = name;
     this.part = part;
-    this.owner = owner;
+    this.matchedTimes = matchedTimes;
     if (parent) this.depth = parent.depth + 1;
-    parent?.children.push(this);
+    if (part !== USER) return;
+    this.time = shownTime(path.total);
+    this.calls = parent ? path.calls : 0;
+    this.matched = matchedTimes[path.index];
   }
 
-  /** This frame and all under it, parents first. */
-  subtree() {
-    /** @type {Frame[]} */
-    const found = [this];
-    for (const frame of found) for (const child of frame.children) found.push(child);
-    return found;
+  /**
+   * What the URL calls it.
+   * @returns {string}
+   */
+  get id() {
+    return this.part === USER ? String(this.path.node) : `${this.parent?.id}/${this.name}`;
   }
-}
 
-/**
- * @param {Frame} parent
- * @param {string} name
- * @param {number} part
- */
-function kernelChild(parent, name, part) {
-  const known = parent.children.find((child) => child.part === part && child.name === name);
-  return known ?? new Frame(parent, name, part, parent.owner);
-}
+  get matches() {
+    return this.part === USER ? found?.functions[this.path.function] === true : this.matched > 0;
+  }
 
-function buildFrames() {
-  const { paths, functions, leaves, routines, parts } = profile;
-  /** @type {Frame[]} */
-  const nodes = [];
-  paths.own.forEach((own, node) => {
-    const owner = paths.function[node];
-    const frame =
-      node === 0
-        ? new Frame(null, "all threads", USER, owner)
-        : new Frame(nodes[paths.parent[node]], functions[owner].name, USER, owner);
-    nodes.push(frame);
-    frame.calls = paths.calls[node];
-    frame.own = own[0];
-    for (let at = 1; at < own.length; at += 3) {
-      const { routine, cause } = leaves[own[at]];
-      const { part, name } = routines[routine];
-      let leaf = kernelChild(kernelChild(frame, parts[part].name, part), name, part);
-      leaf.calls += own[at + 1];
-      if (cause) {
-        leaf = new Frame(leaf, cause, part, owner);
-        leaf.calls = own[at + 1];
-      }
-      leaf.own += own[at + 2];
+  /** Functions, then kernel groups in their order; within each, the widest first. */
+  get children() {
+    if (this.part === USER && !this.#isGrown) this.#grow();
+    if (!this.#isGrown) this.#children.sort((a, b) => a.part - b.part || b.time - a.time);
+    this.#isGrown = true;
+    return this.#children;
+  }
+
+  #grow() {
+    for (const callee of this.path.callees) {
+      const { name } = profile.functions[callee.function];
+      const frame = new Frame(this, callee, name, USER, this.matchedTimes);
+      if (frame.time > 0) this.#children.push(frame);
     }
-  });
-  return nodes[0];
-}
-
-export const rootFrame = buildFrames();
-const childrenFirst = rootFrame.subtree().reverse();
-
-/** @param {Frame} frame */
-function sumParts(frame) {
-  const parts = (frame.parts ?? noParts()).fill(0);
-  parts[USER] = frame.own;
-  for (const child of frame.children) {
-    if (!child.parts) parts[child.part] += child.time;
-    else for (let part = 0; part < parts.length; part++) parts[part] += child.parts[part];
-  }
-  frame.parts = parts;
-}
-
-/**
- * Sums the times and orders the children.
- * @param {boolean} onCpuOnly
- */
-export function weighFrames(onCpuOnly) {
-  for (const frame of childrenFirst) {
-    frame.wall = frame.own;
-    frame.time = onCpuOnly && frame.part === SCHED ? 0 : frame.own;
-    for (const child of frame.children) {
-      frame.wall += child.wall;
-      frame.time += child.time;
-    }
-    if (frame.part === USER) sumParts(frame);
-    if (frame.children.length > 1)
-      frame.children.sort((a, b) => a.part - b.part || b.time - a.time);
-  }
-}
-
-/**
- * Marks the frames whose name contains the query, and returns them widest first.
- * @param {string} query in lower case
- */
-export function searchFrames(query) {
-  const found = [];
-  for (const frame of childrenFirst) {
-    frame.matches = query !== "" && frame.time > 0 && frame.name.toLowerCase().includes(query);
-    frame.matchedTime = 0;
-    for (const child of frame.children) frame.matchedTime += child.matchedTime;
-    if (frame.matches) {
-      frame.matchedTime = frame.time;
-      found.push(frame);
+    /** @type {Map<string, Frame>} */
+    const kernel = new Map();
+    for (const cost of this.path.costs) {
+      forEachLeaf(cost, (leaf, calls, _, time) => {
+        if (time > 0 && isShown(partOfLeaf[leaf])) this.#addLeaf(kernel, leaf, calls, time);
+      });
     }
   }
-  return found.sort((a, b) => b.time - a.time || a.depth - b.depth);
+
+  /**
+   * @param {Map<string, Frame>} kernel the kernel frames so far, by id
+   * @param {number} leaf
+   * @param {number} calls
+   * @param {number} time
+   */
+  #addLeaf(kernel, leaf, calls, time) {
+    const { routine, cause, shares } = profile.leaves[leaf];
+    const { part, name } = profile.routines[routine];
+    const isCall = shares.some((share) => share.exclusive && share.routineCalls);
+    /** @type {Frame} */
+    let parent = this;
+    for (const label of [profile.parts[part].name, name, ...(cause ? [cause] : [])]) {
+      const id = `${parent.id}/${label}`;
+      const frame = kernel.get(id) ?? new Frame(parent, this.path, label, part, this.matchedTimes);
+      if (!kernel.has(id)) parent.#children.push(frame);
+      kernel.set(id, frame);
+      frame.time += time;
+      if (parent !== this && isCall) frame.calls += calls;
+      if (found?.leaves[leaf]) frame.matched += time;
+      parent = frame;
+    }
+  }
+
+  /**
+   * The frame under this root that has an id, or else the nearest one above it that has any time.
+   * @param {string} id
+   */
+  find(id) {
+    /** @type {Path[]} */
+    const paths = [];
+    /** @type {Path | null | undefined} */
+    let path = tree.ofNode[Number.parseInt(id, 10)];
+    for (; path?.parent; path = path.parent) paths.push(path);
+    /** @type {Frame} */
+    let frame = this;
+    for (;;) {
+      const callee = paths.pop();
+      const next = frame.children.find((child) =>
+        callee ? child.path === callee : child.part !== USER && `${id}/`.startsWith(`${child.id}/`),
+      );
+      if (!next) return frame;
+      frame = next;
+    }
+  }
 }
 
-/** @typedef {{function: number, calls: number, time: number}} Edge */
-
-/**
- * Who called a function and whom it called. Under recursion an instant goes to the outermost
- * call's caller and to the innermost call's callee, so that both lists add up.
- * @param {number} index
- */
-export function neighboursOf(index) {
-  /** @type {Map<number, Edge>[]} */
-  const [callers, callees] = [new Map(), new Map()];
-  /** @type {(edges: Map<number, Edge>, other: number) => Edge} */
-  const edgeTo = (edges, other) => {
-    const edge = edges.get(other) ?? { function: other, calls: 0, time: 0 };
-    edges.set(other, edge);
-    return edge;
-  };
-  /** @type {[Frame, Edge | null][]} each with the callee that holds it, if one does */
-  const pending = [[rootFrame, null]];
-  for (let next = pending.pop(); next; next = pending.pop()) {
-    const frame = next[0];
-    let holder = next[1];
-    if (frame.parent?.owner === index) {
-      holder = edgeTo(callees, frame.owner);
-      holder.calls += frame.calls;
-      if (frame.owner !== index) holder.time += frame.wall;
+/** The root frame, and the paths that match the search or hold kernel time that does, widest first. */
+export function makeFrames() {
+  const matchedTimes = new Float64Array(tree.paths.length);
+  /** @type {[Path, number][]} */
+  const matches = [];
+  for (const path of found ? tree.paths.toReversed() : []) {
+    let own = 0;
+    for (const cost of path.costs) {
+      forEachLeaf(cost, (leaf, _calls, _time, time) => {
+        if (found?.leaves[leaf] && isShown(partOfLeaf[leaf])) own += time;
+      });
     }
-    if (frame.parent && frame.owner === index) {
-      const caller = edgeTo(callers, frame.parent.owner);
-      caller.calls += frame.calls;
-      if (!holder) caller.time += frame.wall;
-      else if (holder.function !== index) holder.time -= frame.wall;
+    if (found?.functions[path.function] && path.parent) {
+      own = shownTime(path.total);
+      matchedTimes[path.index] = 0;
     }
-    for (const child of frame.children) if (child.part === USER) pending.push([child, holder]);
+    matchedTimes[path.index] += own;
+    if (own > 0) matches.push([path, own]);
+    if (path.parent) matchedTimes[path.parent.index] += matchedTimes[path.index];
   }
-  /** @param {Map<number, Edge>} edges */
-  const longestFirst = (edges) => [...edges.values()].sort((a, b) => b.time - a.time);
-  return { callers: longestFirst(callers), callees: longestFirst(callees) };
+  matches.sort(([a, ofA], [b, ofB]) => ofB - ofA || a.index - b.index);
+  const root = new Frame(null, tree.paths[0], "all threads", USER, matchedTimes);
+  return { root, matches: matches.map(([path]) => path) };
 }

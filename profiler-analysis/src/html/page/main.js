@@ -1,73 +1,77 @@
 // Ties the views together.
 
-import { showDetails } from "./details.js";
+import { watchDetails } from "./details.js";
 import { byId } from "./dom.js";
 import { FlameGraph } from "./flame.js";
-import { showHeader } from "./header.js";
 import { HeatMap } from "./heat.js";
-import { FunctionTable } from "./table.js";
+import { Matrix, watchListings } from "./matrix.js";
+import { watchSlowCalls } from "./slow.js";
+import { choose, chosen, watch } from "./state.js";
+import { revealSection, showHeader, showSummary, watchPrograms } from "./summary.js";
+import { watchFunctionTable } from "./table.js";
+import { Timeline } from "./timeline.js";
+import { chosenFunction, closeFunction, FIGURE_CHOICES, revealDetails, searchBox } from "./view.js";
+import { watchWaits } from "./waits.js";
 
-/** @param {number} index */
-function selectFunction(index) {
-  functionTable.highlight(index);
-  showDetails(index, selectFunction);
-}
-
-/**
- * On a narrow page the heat map lies below the details, which would change out of sight.
- * @param {number} index
- */
-function revealFunction(index) {
-  selectFunction(index);
-  byId("details", HTMLElement).scrollIntoView({ behavior: "smooth", block: "nearest" });
-}
-
-/** @param {boolean} isDark */
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-}
+/** @type {{refresh: () => unknown}[]} */
+const canvases = [];
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 function redraw() {
-  flameGraph.refresh();
-  heatMap.refresh();
+  for (const canvas of canvases) canvas.refresh();
 }
 
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-setTheme(prefersDark.matches);
+function isDark() {
+  return chosen("theme") === null ? prefersDark.matches : chosen("theme") === "dark";
+}
+
+function applyTheme() {
+  document.documentElement.dataset.theme = isDark() ? "dark" : "light";
+  redraw();
+}
+
+watch(["theme"], applyTheme);
+prefersDark.addEventListener("change", applyTheme);
+byId("theme", HTMLButtonElement).addEventListener("click", () => {
+  choose({ theme: isDark() ? "light" : "dark" });
+});
+
 showHeader();
-const flameGraph = new FlameGraph(selectFunction);
-const functionTable = new FunctionTable(selectFunction);
-const heatMap = new HeatMap(revealFunction);
-selectFunction(functionTable.foremost);
+new Timeline();
+watch(FIGURE_CHOICES, showSummary);
+watchFunctionTable();
+watchDetails();
+watchWaits();
+watchSlowCalls();
+watchPrograms();
+watchListings();
+const flameGraph = new FlameGraph();
+canvases.push(flameGraph, new HeatMap(), new Matrix());
+revealDetails();
+revealSection();
 
 // Also fires when the page gains a scroll bar, which narrows it without a resize event.
-let pageWidth = 0;
+let pageWidth = document.body.clientWidth;
 new ResizeObserver(() => {
   if (pageWidth === document.body.clientWidth) return;
   pageWidth = document.body.clientWidth;
   requestAnimationFrame(redraw);
 }).observe(document.body);
 
-prefersDark.addEventListener("change", () => {
-  setTheme(prefersDark.matches);
-  redraw();
-});
-byId("theme", HTMLButtonElement).addEventListener("click", () => {
-  setTheme(document.documentElement.dataset.theme !== "dark");
-  redraw();
-});
-
-const searchBox = byId("search", HTMLInputElement);
-searchBox.addEventListener("input", () => {
-  flameGraph.search(searchBox.value.toLowerCase());
-  functionTable.search(searchBox.value.toLowerCase());
-});
 searchBox.addEventListener("keydown", (event) => {
   if (event.key === "Enter") flameGraph.nextMatch();
 });
-addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target === searchBox) return;
-  event.preventDefault();
-  searchBox.select();
-  searchBox.focus();
-});
+// It comes before the views' own keys, so that one Escape undoes one thing.
+addEventListener(
+  "keydown",
+  (event) => {
+    if (event.key === "Escape" && chosenFunction() >= 0) closeFunction();
+    else if (event.key === "/" && event.target !== searchBox) {
+      searchBox.focus();
+      searchBox.select();
+    } else return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);

@@ -1,165 +1,186 @@
-// The sortable table of functions.
+// The table of functions.
 
-import { measuredTime, stackedBar } from "./bars.js";
-import { button, byId, element, tableRow } from "./dom.js";
+import { notMeasured, stackedBar } from "./bars.js";
+import { byId, element } from "./dom.js";
 import { count, counted, duration } from "./format.js";
-import { kernelMeasures, partsOf, profile, userMeasure, wallOf } from "./profile.js";
+import {
+  hasOnlyFrames,
+  kernelMeasures,
+  profile,
+  sampledMark,
+  sum,
+  timeIn,
+  USER,
+} from "./profile.js";
+import { sortedTable } from "./sorting.js";
+import { bindSelect, watch } from "./state.js";
+import {
+  chosenFunction,
+  FIGURE_CHOICES,
+  found,
+  functionColumn,
+  shownParts,
+  shownTime,
+  showsLibraries,
+  timeName,
+  tree,
+} from "./view.js";
 
-/** @import { Content } from "./dom.js" */
-/** @import { Measure, Profiled } from "./profile.js" */
+/** @import { FunctionRow } from "./calltree.js" */
+/** @import { Measure } from "./profile.js" */
+/** @typedef {import("./sorting.js").Column<FunctionRow>} FunctionColumn */
+/** @typedef {"own" | "total"} Scope */
 
 const FIRST_ROWS = 15;
-const MORE_ROWS = 200;
+export const DOMINATED =
+  "dominated by estimates: by profiling's overhead, or by kernel entry and exit that no hook sees";
 
 /**
- * @typedef {object} Column
- * @property {string} title
- * @property {(row: Profiled) => number | string} [key] what it sorts by
- * @property {(row: Profiled, longest: number) => Content} cell
+ * @param {number} index
+ * @param {Scope} scope
  */
+export function isDominated(index, scope) {
+  const own = showsLibraries() ? 0 : 1;
+  return profile.functions[index].dominated?.[scope === "own" ? own : 2] === true;
+}
 
 /**
- * @param {"own" | "total"} scope
- * @param {Measure} group
- * @returns {Column[]}
+ * @param {string} title
+ * @param {Scope} scope
+ * @returns {FunctionColumn}
  */
-function columnsFor(scope, group) {
-  /** @type {(measure: Measure) => Column} */
-  const measured = (measure) => ({
-    title: measure.name,
-    key: (row) => measure.of(partsOf(row[scope])),
-    cell: (row) => measuredTime(measure, partsOf(row[scope])),
-  });
+function timeColumn(title, scope) {
+  return {
+    title,
+    hint: `${scope === "own" ? "Without" : "With"} callees: ${timeName()}`,
+    key: (row) => shownTime(row[scope]),
+    cell: (row) => sampledMark(row.index, row[scope]) + duration(shownTime(row[scope])),
+  };
+}
+
+/**
+ * A measure's time, and its count of events.
+ * @param {Measure} measure
+ * @param {Scope} scope
+ * @returns {FunctionColumn[]}
+ */
+function measureColumns({ name, meaning, events, measured, has, counts }, scope) {
+  const tally = tree.tally(profile.leaves.map(counts), scope === "total");
   return [
-    { title: "Function", key: (row) => row.name, cell: nameButton },
-    { title: "Calls", key: (row) => row.calls, cell: (row) => count(row.calls) },
-    { title: "Total", key: (row) => wallOf(row.total), cell: (row) => duration(wallOf(row.total)) },
-    { title: "Self", key: (row) => wallOf(row.own), cell: (row) => duration(wallOf(row.own)) },
-    { title: "", cell: (row, longest) => stackedBar(partsOf(row[scope]), longest) },
-    measured(userMeasure),
-    measured(group),
     {
-      title: "p99",
-      key: (row) => row.latency?.marks[3] ?? -1,
-      cell: (row) => (row.latency ? duration(row.latency.marks[3]) : "–"),
+      title: name,
+      id: "group",
+      hint: meaning,
+      key: (row) => timeIn(row[scope], has),
+      cell: (row) => (measured ? duration(timeIn(row[scope], has)) : notMeasured()),
+    },
+    {
+      title: events,
+      id: "count",
+      key: (row) => tally[row.index],
+      cell: (row) => (measured ? count(tally[row.index]) : notMeasured()),
     },
   ];
 }
 
 /**
- * A button so that the keyboard reaches it; its row takes the click.
- * @param {Profiled} row
+ * @param {Scope} scope
+ * @param {Measure} measure
  */
-function nameButton(row) {
-  const name = element("button", "name", row.name);
-  name.title = row.name;
-  return name;
+function columnsFor(scope, measure) {
+  /** @param {FunctionRow} row */
+  const marks = ({ index }) =>
+    (profile.functions[index].throttled ? " [throttled]" : "") +
+    (isDominated(index, scope) ? " *" : "");
+  /** @param {FunctionRow} row */
+  const p99 = (row) => profile.functions[row.index].latency?.marks[3];
+  let longest = 0;
+  /** @type {(FunctionColumn | false)[]} */
+  const columns = [
+    functionColumn("table", (row) => row.index, marks),
+    !hasOnlyFrames && {
+      title: "Calls",
+      key: (row) => row.calls ?? -1,
+      cell: (row) => (row.calls === null ? "–" : count(row.calls)),
+    },
+    timeColumn("Total", "total"),
+    timeColumn("Self", "own"),
+    {
+      title: "",
+      className: "picture",
+      cell: (row, shown) => {
+        longest ||= Math.max(...shown.map((it) => shownTime(it[scope])));
+        return stackedBar(shownParts(row[scope]), longest);
+      },
+    },
+    profile.kernelMeasured && {
+      title: profile.parts[USER].name,
+      hint: profile.parts[USER].meaning,
+      key: (row) => row[scope][USER],
+      cell: (row) => sampledMark(row.index, row[scope]) + duration(row[scope][USER]),
+    },
+    ...measureColumns(measure, scope),
+    !hasOnlyFrames && {
+      title: "p99",
+      hint: profile.percentileCaveat,
+      key: (row) => p99(row) ?? -1,
+      cell: (row) => (p99(row) === undefined ? "–" : duration(p99(row) ?? 0)),
+    },
+  ];
+  return columns.filter((column) => column !== false);
 }
 
-export class FunctionTable {
-  #table = byId("functions", HTMLTableElement);
-  #scope = byId("table-scope", HTMLSelectElement);
-  #group = byId("table-group", HTMLSelectElement);
-  #more = byId("table-more", HTMLButtonElement);
-  #sortColumn = 3;
-  #descending = true;
-  #limit = FIRST_ROWS;
-  #query = "";
-  #selected = 0;
-  /** @type {number[]} the functions that pass the search, in order */
-  #order = [];
-  #select;
+/**
+ * The functions that ran, and that match the search or have kernel events that do.
+ * @param {Scope} scope
+ */
+function listedRows(scope) {
+  const events = found && tree.tally(found.leaves, scope === "total");
+  return tree.functions.filter(({ index, calls, total }) => {
+    const hasRun = index === 0 || (calls ?? 0) > 0 || sum(total) > 0;
+    return hasRun && (!events || found?.functions[index] || events[index] > 0);
+  });
+}
 
-  /** @param {(index: number) => void} select shows a function's details */
-  constructor(select) {
-    this.#select = select;
-    this.#group.append(...kernelMeasures.map((measure) => new Option(measure.name)));
-    this.#scope.addEventListener("change", () => this.#sort());
-    this.#group.addEventListener("change", () => this.#sort());
-    this.#more.addEventListener("click", () => {
-      this.#limit += MORE_ROWS;
-      this.#show();
-    });
-    this.#sort();
+function markChosenRow() {
+  const key = `table ${chosenFunction()}`;
+  for (const name of byId("table", HTMLElement).querySelectorAll("button.name")) {
+    name.closest("tr")?.classList.toggle("selected", name.getAttribute("data-key") === key);
   }
+}
 
-  /** The function with the most time of its own, and not the time outside all functions. */
-  get foremost() {
-    return this.#order.find((index) => index !== 0) ?? 0;
-  }
-
-  /** @param {string} query in lower case; it matches a function's name or its kernel routines */
-  search(query) {
-    this.#query = query;
-    this.#limit = FIRST_ROWS;
-    this.#sort();
-  }
-
-  /** @param {number} index */
-  highlight(index) {
-    this.#selected = index;
-    [...this.#table.tBodies[0].rows].forEach((row, place) => {
-      row.classList.toggle("selected", this.#order[place] === index);
-    });
-  }
-
-  get #costScope() {
-    return this.#scope.value === "total" ? "total" : "own";
-  }
-
-  get #columns() {
-    return columnsFor(this.#costScope, kernelMeasures[this.#group.selectedIndex]);
-  }
-
-  #sort() {
-    /** @param {{name: string}} named */
-    const matches = (named) => named.name.toLowerCase().includes(this.#query);
-    const wanted = profile.routines.map((it) => matches(it) || matches(profile.parts[it.part]));
-    const scope = this.#costScope;
-    /** @param {Profiled} row */
-    const passes = (row) => matches(row) || row[scope].some((it, at) => at % 4 === 1 && wanted[it]);
-    const keys = profile.functions.map(this.#columns[this.#sortColumn].key ?? (() => 0));
-    const direction = this.#descending ? -1 : 1;
-    this.#order = [...keys.keys()]
-      .filter((index) => passes(profile.functions[index]))
-      .sort((a, b) => direction * (Number(keys[a] > keys[b]) - Number(keys[a] < keys[b])));
-    this.#show();
-  }
-
-  /**
-   * @param {Column} column
-   * @param {number} place
-   */
-  #heading(column, place) {
-    if (!column.key) return element("th");
-    const isSorted = place === this.#sortColumn;
-    const sort = () => {
-      this.#descending = isSorted ? !this.#descending : place !== 0;
-      this.#sortColumn = place;
-      this.#sort();
-      this.#table.rows[0].cells[place].querySelector("button")?.focus();
-    };
-    const heading = element("th", "", button("", column.title, sort));
-    if (isSorted) heading.setAttribute("aria-sort", this.#descending ? "descending" : "ascending");
-    return heading;
-  }
-
-  #show() {
-    const columns = this.#columns;
-    const shown = this.#order.slice(0, this.#limit);
-    const longest = Math.max(...shown.map((it) => wallOf(profile.functions[it][this.#costScope])));
-    const rows = shown.map((index) => {
-      const cells = columns.map((column) => column.cell(profile.functions[index], longest));
-      const row = tableRow("td", cells);
-      row.addEventListener("click", () => this.#select(index));
-      return row;
-    });
-    const headings = element("tr", "", ...columns.map((it, place) => this.#heading(it, place)));
-    this.#table.replaceChildren(element("thead", "", headings), element("tbody", "", ...rows));
-    this.#more.hidden = shown.length === this.#order.length;
-    const all = counted(this.#order.length, this.#query ? "matching row" : "row");
-    const status = this.#more.hidden ? all : `${count(shown.length)} of ${all}`;
-    byId("table-status", HTMLElement).textContent = status;
-    this.highlight(this.#selected);
-  }
+export function watchFunctionTable() {
+  const [place, groups] = [byId("table", HTMLElement), byId("table-group", HTMLSelectElement)];
+  groups.append(...kernelMeasures.map((it) => new Option(`${it.name}: ${it.meaning}`, it.name)));
+  const usualGroup = kernelMeasures.find((it) => it.measured) ?? kernelMeasures[0];
+  const chosenGroup = bindSelect(groups, "table-group", usualGroup.name);
+  const chosenScope = bindSelect(byId("table-scope", HTMLSelectElement), "table-scope", "own");
+  // The whole row takes the click.
+  place.addEventListener("click", ({ target }) => {
+    const name = target instanceof Element && target.closest("tbody tr")?.querySelector("button");
+    if (name && name !== target) name.click();
+  });
+  watch([...FIGURE_CHOICES, "search", "table"], () => {
+    const scope = chosenScope() === "total" ? "total" : "own";
+    const measure = kernelMeasures.find((it) => it.name === chosenGroup()) ?? usualGroup;
+    const rows = listedRows(scope);
+    const usual = { first: FIRST_ROWS, sort: "-Self" };
+    place.replaceChildren(sortedTable("table", columnsFor(scope, measure), rows, usual));
+    byId("table-status", HTMLElement).textContent = counted(
+      rows.length,
+      found ? "matching row" : "row",
+    );
+    const notes = [
+      rows.some((row) => isDominated(row.index, scope)) && `* ${DOMINATED}.`,
+      rows.some((row) => profile.functions[row.index].latency) &&
+        `p99: ${profile.percentileCaveat}.`,
+      profile.paths.library.length > 0 &&
+        !showsLibraries() &&
+        "Self includes calls of standard libraries.",
+    ];
+    const lines = notes.flatMap((note) => (note ? element("p", "hint", note) : []));
+    byId("table-notes", HTMLElement).replaceChildren(...lines);
+    markChosenRow();
+  });
+  watch(["function"], markChosenRow);
 }

@@ -1,4 +1,5 @@
-//! Does the same work, in the same processes, with nothing attached, under ktau and under its rivals.
+//! Does the same work, in the same processes, with nothing attached, under ktau and under its
+//! rivals.
 
 use std::process::Command;
 
@@ -63,7 +64,7 @@ impl Trial<'_> {
                 work()
             }
             Condition::Traced => {
-                let session = self.lab.ktaud(&[]).attach(self.pids);
+                let session = self.lab.ktaud(&["--no-stacks", "--no-waits"]).attach(self.pids);
                 let figures = work();
                 (self.check)(&session.detach().report);
                 figures

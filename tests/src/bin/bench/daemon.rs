@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use ktau_tests::{Lab, Process, built, workload};
+use ktau_tests::{Ktaud, Lab, Process, built, workload};
 
 use crate::conditions::bpftrace;
 use crate::figures::Figures;
@@ -20,26 +20,44 @@ pub fn measure(lab: &Lab, table: &mut Table) {
     table.goal("`ktaud -- true`, in seconds", ours, 0.5);
     table.goal("`ktaud -- true` / bpftrace's start to exit", ours / theirs, 0.5);
 
-    let target = Process::serving(&workload("bench_kernel", &["hundred_threads"]));
-    let session = lab.ktaud(&[]).attach(&[target.pid()]);
-    let pid = session.process.pid();
     // Long enough for one periodic snapshot.
-    let (before_ns, window) = (cpu_ns(pid), Duration::from_millis(10_500));
-    std::thread::sleep(window);
-    table.goal(
-        "ktaud at 100 threads, in % of a core",
-        100.0 * (cpu_ns(pid) - before_ns) / window.as_nanos() as f64,
-        1.0,
-    );
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("ktaud is running");
-    let (resident, maps) = (field(&status, "VmRSS:") * 1024.0, map_bytes(pid));
-    let own = field(&status, "RssAnon:") * 1024.0;
-    table.goal("ktaud at 100 threads, resident, in MB", resident / 1e6, 50.0);
-    table.goal("The same as its own memory plus all eBPF maps", (own + maps) / 1e6, 50.0);
-    assert_eq!(session.detach().report.threads.len(), 100, "every thread is recorded");
+    let window = Duration::from_millis(10_500);
+    for (how, options, goal_mb) in
+        [("without", &["--no-stacks", "--no-waits"][..], 50.0), ("with", &[], 150.0)]
+    {
+        let used = at_100_threads(lab.ktaud(options), window);
+        let name = |what| format!("ktaud at 100 threads {how} stacks and waits: {what}");
+        table.goal(&name("% of a core"), used["cpu_percent"], 1.0);
+        table.goal(&name("resident, in MB"), used["resident_mb"], goal_mb);
+        table.goal(&name("its own memory and all eBPF maps, in MB"), used["with_maps_mb"], goal_mb);
+    }
 }
 
-fn field(text: &str, name: &str) -> f64 {
+/// The processor time that `ktaud` takes within `window`, and its memory after that.
+pub fn at_100_threads(ktaud: Ktaud, window: Duration) -> Figures {
+    let target = Process::serving(&workload("bench_kernel", &["hundred_threads"]));
+    let session = ktaud.attach(&[target.pid()]);
+    let pid = session.process.pid();
+    let before_ns = cpu_ns(pid);
+    std::thread::sleep(window);
+    let cpu_percent = 100.0 * (cpu_ns(pid) - before_ns) / window.as_nanos() as f64;
+    let [resident_mb, with_maps_mb] = memory_mb(pid);
+    assert_eq!(session.detach().report.threads.len(), 100, "every thread is recorded");
+    Figures::from([
+        ("cpu_percent", cpu_percent),
+        ("resident_mb", resident_mb),
+        ("with_maps_mb", with_maps_mb),
+    ])
+}
+
+/// What a ktaud has resident, and its own memory with all its eBPF maps.
+pub fn memory_mb(pid: u32) -> [f64; 2] {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("ktaud is running");
+    let [resident, own] = ["VmRSS:", "RssAnon:"].map(|name| field(&status, name) * 1024.0);
+    [resident / 1e6, (own + map_bytes(pid)) / 1e6]
+}
+
+pub fn field(text: &str, name: &str) -> f64 {
     let value = text
         .lines()
         .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok());
@@ -53,7 +71,7 @@ fn files(folder: &str, name: &str) -> Vec<String> {
         .collect()
 }
 
-fn cpu_ns(pid: u32) -> f64 {
+pub fn cpu_ns(pid: u32) -> f64 {
     files(&format!("/proc/{pid}/task"), "/schedstat").iter().map(|line| field(line, "")).sum()
 }
 

@@ -26,7 +26,11 @@ const TRACEPOINTS: &str = "sys_enter sys_exit sched_switch sched_wakeup page_fau
 /// They stay attached until the result is dropped.
 pub fn attach_everywhere() -> Vec<OwnedFd> {
     let mut links = Vec::new();
-    for name in TRACEPOINTS.split(' ') {
+    // Linux has had this one since 6.16.
+    let btf = std::fs::read("/sys/kernel/btf/vmlinux").expect("ktaud needs it too");
+    let typedef = b"btf_trace_sched_exit_tp";
+    let newer = btf.windows(typedef.len()).any(|bytes| bytes == typedef).then_some("sched_exit_tp");
+    for name in TRACEPOINTS.split(' ').chain(newer) {
         let name = CString::new(name).expect("a name has no NUL");
         let program = load(TYPE_RAW_TRACEPOINT, 0);
         links.push(bpf(RAW_TRACEPOINT_OPEN, &[name.as_ptr() as u64, program.as_raw_fd() as u64]));
@@ -39,7 +43,8 @@ pub fn attach_everywhere() -> Vec<OwnedFd> {
         let mut event = [0_u64; 16];
         event[..3].copy_from_slice(&[PERF_TYPE_SOFTWARE | 128 << 32, config, 1]);
         for cpu in 0..cpus {
-            // SAFETY: the attributes have the size that they state. The last argument is close-on-exec.
+            // SAFETY: the attributes have the size that they state. The last argument is
+            // close-on-exec.
             let event = owned(unsafe {
                 libc::syscall(libc::SYS_perf_event_open, &raw const event, -1, cpu, -1, 8)
             });

@@ -46,7 +46,7 @@ impl Figures {
     pub fn timed<T>(work: impl FnOnce() -> T) -> Self {
         let started = Instant::now();
         work();
-        Self([("seconds".to_owned(), started.elapsed().as_secs_f64())].into())
+        Self::from([("seconds", started.elapsed().as_secs_f64())])
     }
 
     pub fn get(&self, name: &str) -> Option<f64> {
@@ -59,6 +59,12 @@ impl Figures {
 
     pub fn of(command: &Command) -> Self {
         Self::best(|| Self::once(command))
+    }
+}
+
+impl<const N: usize> From<[(&str, f64); N]> for Figures {
+    fn from(figures: [(&str, f64); N]) -> Self {
+        Self(figures.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
 }
 

@@ -11,24 +11,31 @@ const BATCHES: u64 = 101;
 /// Of each kind of call, and of faults, in one batch.
 const EVENTS: u64 = 200;
 
+/// Asserts that a profile has all the work of one request.
+pub fn check(report: &Report) {
+    let calls = |group, name| report.sum(|thread| thread.total.routine(group, name).calls);
+    assert_eq!(calls("SYSCALL", "getppid"), BATCHES * EVENTS, "every call is recorded");
+    assert_eq!(calls("TCP", "tcp:read"), BATCHES * EVENTS, "every read is recorded");
+    assert!(calls("EXCEPT", "minor_fault") >= BATCHES * EVENTS, "every fault is recorded");
+}
+
+/// The nanoseconds that the event `name` takes in `figures` above those in `bare`.
+pub fn added(bare: &Figures, figures: &Figures, name: &str) -> f64 {
+    match name {
+        // A turn of two threads on one CPU is two yields and two switches.
+        "switch" => (figures["turn"] - bare["turn"]) / 2.0 - (figures["yield"] - bare["yield"]),
+        _ => figures[name] - bare[name],
+    }
+}
+
 pub fn measure(lab: &Lab, table: &mut Table) {
     let mut worker = Process::serving(&workload("bench_kernel", &["on_request"]));
-    let check = |report: &Report| {
-        let calls = |group, name| report.sum(|thread| thread.total.routine(group, name).calls);
-        assert_eq!(calls("SYSCALL", "getppid"), BATCHES * EVENTS, "every call is recorded");
-        assert_eq!(calls("TCP", "tcp:read"), BATCHES * EVENTS, "every read is recorded");
-        assert!(calls("EXCEPT", "minor_fault") >= BATCHES * EVENTS, "every fault is recorded");
-    };
     let trial = Trial { lab, pids: &[worker.pid()], turns: 12, check: &check };
     let conditions = [Bare, EmptyPrograms, Traced, Untraced, IdleService, Scripted];
     let [bare, floor, traced, untraced, idle, scripted] =
         trial.run(conditions, || Figures::request(&mut worker));
 
-    let added = |figures: &Figures, name: &str| match name {
-        // A turn of two threads on one CPU is two yields and two switches.
-        "switch" => (figures["turn"] - bare["turn"]) / 2.0 - (figures["yield"] - bare["yield"]),
-        _ => figures[name] - bare[name],
-    };
+    let added = |figures: &Figures, name: &str| added(&bare, figures, name);
     table.note("A bare system call, in ns", bare["null_call"]);
     for (event, name, goal) in [
         ("a system call", "null_call", Some(1.6)),

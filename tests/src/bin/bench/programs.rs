@@ -15,18 +15,24 @@ const LEAST_SLOWDOWN_PERCENT: f64 = 1.0;
 /// Of each of two commands, in one job.
 const REQUESTS: u64 = 2500;
 
-pub fn measure(lab: &Lab, table: &mut Table) {
-    redis(lab, table);
-    compile(lab, table);
-    solver(lab, table);
+/// A program that is running, and does a short job on request.
+pub struct Program {
+    pub pids: Vec<u32>,
+    /// Gives the `seconds` that it took.
+    pub job: Box<dyn FnMut() -> Figures>,
+    /// Asserts that a profile has all of [`Figures::RUNS`] jobs.
+    pub check: Box<dyn Fn(&Report)>,
 }
 
-fn compare(
-    table: &mut Table,
-    (name, goal): (&str, f64),
-    trial: Trial,
-    mut job: impl FnMut() -> Figures,
-) {
+pub fn measure(lab: &Lab, table: &mut Table) {
+    compare(lab, table, ("Redis", 5.0), redis(lab));
+    compare(lab, table, ("A compile", 2.0), compile(lab));
+    compare(lab, table, ("An MPI solver", 1.0), solver(lab));
+}
+
+fn compare(lab: &Lab, table: &mut Table, (name, goal): (&str, f64), program: Program) {
+    let Program { pids, mut job, check } = program;
+    let trial = Trial { lab, pids: &pids, turns: TURNS, check: &check };
     let [bare, again, floor, traced, scripted] =
         trial.run([Bare, Bare, EmptyPrograms, Traced, Scripted], || Figures::best(&mut job));
     let slowdown = |figures: &Figures| 100.0 * (figures["seconds"] / bare["seconds"] - 1.0);
@@ -41,7 +47,8 @@ fn compare(
     }
 }
 
-fn redis(lab: &Lab, table: &mut Table) {
+/// A server, and its benchmark with these options, each on a CPU of its own.
+pub fn pinned_redis(lab: &Lab, options: &[&str]) -> (Redis, Command) {
     let redis = Redis::start(lab);
     // Left to themselves, the two share a CPU in some runs and not in others.
     let cpus = rustix::thread::sched_getaffinity(None).expect("a process may ask this");
@@ -50,18 +57,26 @@ fn redis(lab: &Lab, table: &mut Table) {
     let [server, client] = [first, cpus.next().unwrap_or(first)].map(|cpu| cpu.to_string());
     let pid = redis.server.pid();
     Process::run(Command::new("taskset").args(["-cp", &server, &pid.to_string()])).success();
-    let options = ["-q", "-t", "set,get", "-n", &REQUESTS.to_string()];
     let load =
-        wrapped(&["taskset", "-c", &client], &redis.client_command("redis-benchmark", &options));
+        wrapped(&["taskset", "-c", &client], &redis.client_command("redis-benchmark", options));
+    (redis, load)
+}
+
+pub fn redis(lab: &Lab) -> Program {
+    let (redis, load) = pinned_redis(lab, &["-q", "-t", "set,get", "-n", &REQUESTS.to_string()]);
+    let pid = redis.server.pid();
     let check = |report: &Report| {
         let replies = report.sum(|thread| thread.total.routine("TCP", "tcp:write").calls);
         assert!(replies >= Figures::RUNS as u64 * 2 * REQUESTS, "every reply is recorded");
     };
-    let trial = Trial { lab, pids: &[pid], turns: TURNS, check: &check };
-    compare(table, ("Redis", 5.0), trial, || Figures::timed(|| Process::run(&load).success()));
+    let job = move || {
+        let _kept_running = &redis;
+        Figures::timed(|| Process::run(&load).success())
+    };
+    Program { pids: vec![pid], job: Box::new(job), check: Box::new(check) }
 }
 
-fn compile(lab: &Lab, table: &mut Table) {
+pub fn compile(lab: &Lab) -> Program {
     let headers = format!("{WORKLOADS}/../../profiler-client/include");
     let compile = format!("cc -O2 -D_GNU_SOURCE -I '{headers}' -c '{WORKLOADS}/family.c'");
     let script =
@@ -71,22 +86,24 @@ fn compile(lab: &Lab, table: &mut Table) {
         let compilers = report.threads.iter().filter(|thread| thread.name == "cc1");
         assert_eq!(compilers.count(), Figures::RUNS, "every compiler is recorded");
     };
-    let trial = Trial { lab, pids: &[builder.pid()], turns: TURNS, check: &check };
-    compare(table, ("A compile", 2.0), trial, || Figures::timed(|| builder.request(1)));
+    let pids = vec![builder.pid()];
+    let job = move || Figures::timed(|| builder.request(1));
+    Program { pids, job: Box::new(job), check: Box::new(check) }
 }
 
-fn solver(lab: &Lab, table: &mut Table) {
+pub fn solver(lab: &Lab) -> Program {
     let (source, solver) = (format!("{WORKLOADS}/mpi/bench_solver.c"), lab.path("solver"));
     Process::run(Command::new("mpicc").args(["-O2", &source, "-o", &solver])).success();
     let options = "--allow-run-as-root --oversubscribe -np 2 --mca btl self,vader --mca oob_tcp_if_include lo";
     let mut launcher =
         Process::serving(Command::new("mpirun").args(options.split(' ')).arg(solver));
-    let ranks = launcher.children();
-    let check = |report: &Report| {
+    let pids = launcher.children();
+    let ranks = pids.clone();
+    let check = move |report: &Report| {
         for &rank in &ranks {
             assert!(report.thread(rank).total.group("IRQ").calls > 0, "every rank is recorded");
         }
     };
-    let trial = Trial { lab, pids: &ranks, turns: TURNS, check: &check };
-    compare(table, ("An MPI solver", 1.0), trial, || Figures::request(&mut launcher));
+    let job = move || Figures::request(&mut launcher);
+    Program { pids, job: Box::new(job), check: Box::new(check) }
 }

@@ -9,7 +9,7 @@ use crate::figures::Figures;
 use crate::table::Table;
 
 /// The workloads' batches times their calls.
-const SCOPE_CALLS: u64 = 101 * 10_000;
+pub const SCOPE_CALLS: u64 = 101 * 10_000;
 const PEER_CALLS: u64 = 101 * 5000;
 
 pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
@@ -89,6 +89,9 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     let alone = Figures::of(alone.env("PROFILEDIR", lab.path("alone")));
     table.note("The same without ktaud, so with nothing to charge", in_quiet_ones(&alone));
 
+    measure_skips(lab, table);
+    measure_threads(lab, table);
+
     let uftrace = ["uftrace", "record", "--no-libcall", "--no-event", "-d", &lab.path("uftrace")];
     let peer_ns = Figures::of(&wrapped(&uftrace, &workload("bench_peer", &["plain"])))["traced"];
     table.goal("A scope / uftrace's entry and exit", scope_ns / peer_ns, 0.4);
@@ -99,6 +102,53 @@ pub fn measure(lab: &Lab, table: &mut Table, tau: Option<&Path>) {
     if let Some(tau) = tau {
         table.goal("A scope / flat TAU's", scope_ns / tau_ns(lab, tau), 0.2);
     }
+}
+
+/// Calls that are left out, and recorded ones while others could be.
+fn measure_skips(lab: &Lab, table: &mut Table) {
+    let attached = |settings: &[(&str, &str)]| {
+        let mut command = workload("bench_skips", &["plain"]);
+        command.envs(settings.iter().copied());
+        Figures::best(|| Figures::parse(&lab.launch(&command).ktaud.stdout))
+    };
+    let (dormant, recorded) = (Figures::of(&workload("bench_skips", &["plain"])), attached(&[]));
+    let throttled = attached(&[("KTAU_THROTTLE", "on")]);
+    let excluded = attached(&[("KTAU_EXCLUDE", "scope,named,hooked")]);
+    let watched = attached(&[
+        ("KTAU_THROTTLE", "on"),
+        ("KTAU_THROTTLE_PERCALL", "0"),
+        ("KTAU_EXCLUDE", "main"),
+    ]);
+    for (way, title) in
+        [("scope", "`KTAU_SCOPE`"), ("named", "A call by name"), ("hooked", "A hooked call")]
+    {
+        let left_out_ns = throttled[way].max(excluded[way]) - dormant[way];
+        table.goal(
+            &format!("{title}, throttled or excluded, above a dormant one, in ns"),
+            left_out_ns,
+            5.0,
+        );
+        table.goal(
+            &format!("{title} with throttling and patterns on / off"),
+            watched[way] / recorded[way],
+            1.05,
+        );
+    }
+}
+
+fn measure_threads(lab: &Lab, table: &mut Table) {
+    let command = workload("bench_threads", &["plain"]);
+    let figures = Figures::best(|| {
+        let run = lab.launch(&command);
+        assert_eq!(run.report.losses["threads_not_recorded"], 0, "every thread records");
+        Figures::parse(&run.ktaud.stdout)
+    });
+    table.note("A thread that records, from its start to its join, in ns", figures["recording"]);
+    table.goal(
+        "The same / a bare thread without ktaud",
+        figures["recording"] / Figures::of(&command)["bare"],
+        2.0,
+    );
 }
 
 /// With TAU's static library, which is its faster one.

@@ -29,6 +29,15 @@ impl Table {
     }
 }
 
+pub fn verdict(low: f64, high: f64, goal: Option<f64>) -> &'static str {
+    match goal {
+        Some(goal) if high <= goal => "met",
+        Some(goal) if low > goal => "missed",
+        Some(_) => "unclear",
+        None => "",
+    }
+}
+
 impl fmt::Display for Table {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "| Figure | Median | Range | Goal | |\n|---|--:|--:|--:|---|")?;
@@ -45,12 +54,7 @@ impl fmt::Display for Table {
             } else {
                 2
             };
-            let verdict = match *goal {
-                Some(goal) if high <= goal => "met",
-                Some(goal) if low > goal => "missed",
-                Some(_) => "unclear",
-                None => "",
-            };
+            let verdict = verdict(low, high, *goal);
             let some = format!(", in {} of {rounds} rounds", values.len());
             let some = if values.len() < rounds { &some } else { "" };
             let goal =

@@ -1,0 +1,4 @@
+//! What the user has asked of the library.
+
+mod selection;
+pub mod settings;

@@ -1,0 +1,1 @@
+../profiler-client/build.rs

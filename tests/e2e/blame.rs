@@ -1,0 +1,73 @@
+//! A wait for the CPU is divided among the tasks that held it.
+
+use ktau_tests::{Cost, Run, lab, real_time_turn, require, workload};
+
+fn wait_ns(cost: &Cost) -> u64 {
+    ["preempted", "runqueue"].iter().map(|name| cost.routine("SCHED", name).time_ns).sum()
+}
+
+/// Each line of the output is a rival's name, and its time on its own CPU clock.
+#[track_caller]
+fn assert_shares_match_cpu_clocks(run: &Run, rivals: usize) {
+    let victim = &run.report.thread_named("victim").total;
+    assert_eq!(run.ktaud.stdout.lines().count(), rivals);
+    for (name, cpu_ns) in run.ktaud.stdout.lines().filter_map(|line| line.rsplit_once(' ')) {
+        let causes = victim.causes.iter().filter(|cause| cause["task"] == name);
+        let share_ns: u64 = causes.map(|cause| cause["time_ns"].as_u64().unwrap()).sum();
+        let (cpu_ns, wait_ns) = (cpu_ns.parse().unwrap(), wait_ns(victim));
+        assert!(
+            share_ns > 0 && share_ns.abs_diff(cpu_ns) <= wait_ns / 20,
+            "{name} ran for {cpu_ns} ns, and is blamed for {share_ns} of {wait_ns}"
+        );
+    }
+}
+
+#[test]
+fn each_of_several_rivals_is_blamed_for_its_own_time() {
+    let lab = lab!();
+    let ktaud = lab.ktaud(&["--trace"]);
+    let run = ktaud.launch(&workload("blame", &["several_at_once"])).finish().success();
+    assert_shares_match_cpu_clocks(&run, 5);
+    crate::traces::assert_replays_exactly(&lab, &run);
+}
+
+#[test]
+fn short_frequent_bursts_are_named_after_many_other_kinds_of_event() {
+    let (lab, _turn) = (lab!(), real_time_turn());
+    let run = lab.launch(&workload("blame", &["short_bursts"]));
+    let victim = &run.report.thread_named("victim").total;
+    assert!(victim.routines.len() + victim.causes.len() > 128);
+    let cpu_ns: u64 = run.ktaud.stdout.trim().strip_prefix("rival ").unwrap().parse().unwrap();
+    let causes = victim.causes.iter().filter(|cause| cause["task"] == "bursts");
+    let share_ns: u64 = causes.map(|cause| cause["time_ns"].as_u64().unwrap()).sum();
+    assert!(share_ns.abs_diff(cpu_ns) <= cpu_ns / 5, "ran for {cpu_ns} ns, blamed for {share_ns}");
+}
+
+#[test]
+fn blame_follows_a_waiting_thread_to_another_cpu() {
+    let lab = lab!();
+    require!(std::thread::available_parallelism().unwrap().get() >= 2, "two CPUs");
+    assert_shares_match_cpu_clocks(&lab.launch(&workload("blame", &["across_cpus"])), 2);
+}
+
+#[test]
+fn folding_culprits_changes_no_total() {
+    let lab = lab!();
+    let ktaud = lab.ktaud(&["--probe", "work", "--keep-hot"]);
+    let run = ktaud.launch(&workload("blame", &["crowd"])).finish().success();
+    let victim = run.report.thread_with("work");
+    assert!(run.report.losses["culprits_folded"] > 0);
+    assert_eq!(victim.more["lifetime_ns"], victim.total.wall_ns + victim.ktau_ns);
+    assert!(victim.total.wall_ns >= run.ktaud.stdout.trim().parse().unwrap());
+}
+
+#[test]
+fn an_ordinary_run_has_no_unpaired_switch_and_one_call_for_each() {
+    let run = lab!().launch(&workload("blame", &["naps"]));
+    let switches: u64 = run.ktaud.stdout.trim().parse().unwrap();
+    let thread = &run.report.thread_named("victim");
+    assert_eq!(run.report.losses["switches_unpaired"], 0);
+    // The kernel's count was read before the thread's last few.
+    let calls = thread.total.group("SCHED").calls;
+    assert!(switches >= 500 && calls.abs_diff(switches) < 20, "{calls} against {switches}");
+}

@@ -1,0 +1,27 @@
+//! Since Linux 7.0 a tracepoint's program can be preempted, and some kernels then skip it for the
+//! CPU's other tasks.
+
+use ktau_tests::{Process, Thread, ktau, lab, real_time_turn, workload};
+
+#[test]
+fn counts_stay_exact_or_the_loss_is_counted_and_no_budget_passes() {
+    let (lab, _turn) = (lab!(), real_time_turn());
+    let run = lab.launch(&workload("preempted", &[]));
+    let workers = run.report.threads_with("calls");
+    let sum = |figure: fn(&Thread) -> u64| workers.iter().map(|&it| figure(it)).sum::<u64>();
+    let calls = sum(|it| it.function("calls").total.getppids());
+    let faults = sum(|it| it.function("faults").total.group("EXCEPT").calls);
+    let preemptions = sum(|it| it.total.routine("SCHED", "preempted").calls);
+    let missed = run.report.losses["program_runs_missed"];
+    println!("{calls} calls, {faults} faults, {preemptions} preemptions, {missed} runs missed");
+    assert!(workers.len() == 4 && preemptions > 100);
+
+    let mut check = ktau(&["check", "--function", "calls", "--max", "syscalls=80000"]);
+    let status = Process::run(check.arg(&run.output)).status;
+    if missed == 0 {
+        assert_eq!((calls, faults, status), (80_000, 8000, 0));
+    } else {
+        assert!(calls <= 80_000 && calls + missed >= 80_000 && faults + missed >= 8000);
+        assert_eq!(status, 2);
+    }
+}

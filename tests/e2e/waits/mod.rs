@@ -1,0 +1,7 @@
+//! What each wait was for, and who held it up. Every report's waits are also checked to add up to
+//! its blocked time.
+
+mod causes;
+mod io;
+mod modes;
+mod reading;

@@ -1,0 +1,40 @@
+// Threads that enter the kernel all the time, on one CPU, and one that keeps taking it from them.
+#include <ktau.h>
+
+#include "workload.h"
+
+#define THREADS 4
+#define CALLS 20000
+#define FAULTS 2000
+
+static volatile int finished;
+
+static void *work(void *unused) {
+    char *pages = fresh_pages(FAULTS);
+    // The first call maps what the library needs for these paths.
+    for (int round = 0; round < 2; round++) {
+        WORK("calls", round * CALLS);
+        REGION("faults", touch(pages, round * FAULTS));
+    }
+    return unused;
+}
+
+static void *preempt(void *unused) {
+    CHECK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0);
+    // It sleeps several times as long as a turn takes, however slow the machine is.
+    for (long ns = 50000; !finished;) {
+        long long before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        nanosleep(&(struct timespec){0, ns}, NULL);
+        ns = 4 * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - before) % 10000000;
+    }
+    return unused;
+}
+
+int main(void) {
+    pin();
+    pthread_t preempter = start_thread(preempt, 0), workers[THREADS];
+    for (int index = 0; index < THREADS; index++) workers[index] = start_thread(work, 0);
+    for (int index = 0; index < THREADS; index++) join(workers[index]);
+    finished = 1;
+    join(preempter);
+}

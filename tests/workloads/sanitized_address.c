@@ -1,0 +1,2 @@
+// flags: -fsanitize=address
+#include "sanitized.h"

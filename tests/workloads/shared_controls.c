@@ -1,0 +1,3 @@
+// link: shared
+// The same through libktau.so.
+#include "controls.c"
