@@ -9,7 +9,7 @@ use ktau_common::message::{LifecycleEvent, RegistrationRequest, StreamEvent};
 use ktau_common::protocol::{LEAVE_SPARE, MOVE_TO_OFFERED, Op, spare_owner};
 use ktau_common::task::{ExitWork, TaskOptions, TaskState, TaskTraits};
 
-use crate::arch::{self, Registers};
+use crate::arch::{Arch, Native, Registers};
 use crate::config::{config, sees_syscalls};
 use crate::kernel::{self, KernelTask};
 use crate::maps::{self, SPARE_SLOTS, Urgency};
@@ -27,7 +27,7 @@ pub fn timer_created(context: RawTracePointContext) -> i32 {
     let current = KernelTask::current();
     let Some(thread) = Thread::of(current) else { return 0 };
     let registers = current.registers();
-    if registers.is_marked() && arch::is_timer_of_call(context.arg(0), current.0, registers) {
+    if registers.is_marked() && Native::is_timer_of_call(context.arg(0), current.0, registers.0) {
         obey(thread, registers, registers.syscall_number());
     }
     0

@@ -8,11 +8,12 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use ktau_common::key::Kind;
 
+use crate::arch::{self, Arch, Native};
 use crate::memory::Typed;
 use crate::thread::Thread;
-use crate::{arch, probe, stack, wait};
 #[cfg(bpf_target_arch = "x86_64")]
 use crate::{config::config, kernel::KernelTask};
+use crate::{probe, stack, wait};
 
 #[cfg(bpf_target_arch = "x86_64")]
 #[btf_tracepoint(function = "page_fault_user")]
@@ -35,8 +36,8 @@ pub fn page_fault_kernel(context: BtfTracePointContext) -> i32 {
 #[perf_event]
 pub fn page_fault(context: PerfEventContext) -> u32 {
     let event = Typed(context.as_ptr().cast());
-    let is_from_user = arch::is_user_address(event.load(arch::SAMPLE_INSTRUCTION_POINTER));
-    begin(event.load(arch::SAMPLE_ADDRESS), |thread| {
+    let is_from_user = arch::is_user_address(event.load(Native::REGISTERS.instruction_pointer));
+    begin(event.load(Native::SAMPLE_ADDRESS), |thread| {
         if is_from_user {
             stack::enter(thread.0);
         }
@@ -53,7 +54,7 @@ pub fn minor_fault(_: PerfEventContext) -> u32 {
 pub fn major_fault(context: PerfEventContext) -> u32 {
     end(Kind::MajorFault);
     if let Some(thread) = faulting() {
-        let address = Typed(context.as_ptr().cast()).load(arch::SAMPLE_ADDRESS);
+        let address = Typed(context.as_ptr().cast()).load(Native::SAMPLE_ADDRESS);
         wait::outcome::name_mapped_file(thread, address);
     }
     0

@@ -4,14 +4,15 @@ use aya_ebpf::macros::{btf_tracepoint, raw_tracepoint};
 use aya_ebpf::programs::{BtfTracePointContext, RawTracePointContext};
 use ktau_common::key::{Key, Kind};
 
+use crate::arch::{Arch, Native};
 use crate::thread::Thread;
-use crate::{arch, probe, stack, wait};
+use crate::{probe, stack, wait};
 
 #[btf_tracepoint(function = "irq_handler_entry")]
 pub fn irq_handler_entry(context: BtfTracePointContext) -> i32 {
     wait::context::set_irq(Key::new(Kind::DeviceIrq, context.arg(0)));
     if let Some(thread) = Thread::current() {
-        if arch::TIMER_IS_A_DEVICE {
+        if Native::TIMER_IS_A_DEVICE {
             probe::check_calls(thread);
         }
         stack::interrupt(thread.0);

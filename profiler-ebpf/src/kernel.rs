@@ -5,7 +5,7 @@ use aya_ebpf::helpers::generated::{
 };
 use ktau_common::task::{Control, Ids};
 
-use crate::arch::{self, Registers};
+use crate::arch::{Arch, Native, Registers};
 use crate::config::{config, has_typed_tasks};
 use crate::memory::{Address, Typed};
 
@@ -109,7 +109,7 @@ impl KernelTask {
 
     #[inline(always)]
     pub fn in_compat_syscall(self) -> bool {
-        self.0.field::<u32>(config!(offsets.task_status)) & arch::COMPAT_STATUS != 0
+        self.0.field::<u32>(config!(offsets.task_status)) & Native::COMPAT_STATUS != 0
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ use ktau_common::arch::IS_AARCH64;
 use ktau_common::message::{CookieFlags, StreamEvent};
 use ktau_common::task::{ProbedCall, TaskOptions};
 
-use crate::arch::Registers;
+use crate::arch::{Arch, Native, Registers};
 use crate::config::config;
 use crate::counters;
 use crate::kernel::{self, KernelTask};
@@ -74,7 +74,7 @@ fn check_each_call(thread: Thread) {
             break;
         }
         let is_popped = stack_pointer.wrapping_sub(call.stack_pointer + 1) < SAME_STACK_BYTES;
-        if is_popped || registers.has_lost(call) {
+        if is_popped || Native::has_lost(registers.0, call) {
             outermost_left = call.stack_pointer;
         }
     }

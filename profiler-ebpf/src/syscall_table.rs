@@ -5,19 +5,19 @@ use ktau_common::config::{SYSCALLS, SyscallTraits};
 use ktau_common::key::{Class, Key, Kind};
 use ktau_common::shared::checked;
 
-use crate::arch::{self, Registers};
+use crate::arch::{Arch, Native, Registers};
 use crate::config::{CONFIG, configured};
 use crate::kernel::KernelTask;
 use crate::network;
 
 #[inline(always)]
 pub fn key_of(number: u32, compat: bool) -> Key {
-    Key::new(if compat { Kind::CompatSyscall } else { Kind::Syscall }, arch::table_number(number))
+    Key::new(if compat { Kind::CompatSyscall } else { Kind::Syscall }, Native::table_number(number))
 }
 
 #[inline(always)]
 pub fn traits_of(number: u32, compat: bool) -> SyscallTraits {
-    let number = arch::table_number(number) as usize;
+    let number = Native::table_number(number) as usize;
     let index = if compat { number + SYSCALLS } else { number };
     match checked(&CONFIG.syscall_traits, index) {
         Some(traits) if number < SYSCALLS => configured(traits),

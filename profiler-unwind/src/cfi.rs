@@ -9,7 +9,7 @@ use gimli::{
 };
 use ktau_symbols::{Contents, ElfFile};
 
-use crate::arch::{HAS_LINK_REGISTER, RETURN_ADDRESS, SHORTEST_INSTRUCTION, VENDOR};
+use crate::arch::{Arch, Native};
 use crate::rule::{Cfa, Rule, Saved, WORD};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -81,8 +81,9 @@ impl CallFrames {
     pub fn is_in_initialiser(&self, address: u64) -> bool {
         let is_past_prologue = |code: &Range<u64>| address - code.start >= WORD;
         let mut holders = self.initialisers.iter().filter(|code| code.contains(&address));
-        holders
-            .any(|code| is_past_prologue(code) && code.end - address > SHORTEST_INSTRUCTION.into())
+        holders.any(|code| {
+            is_past_prologue(code) && code.end - address > Native::SHORTEST_INSTRUCTION.into()
+        })
     }
 
     /// The code of the function, or of the part of one, that holds `address`.
@@ -150,8 +151,8 @@ impl CallFrames {
             is_signal_frame: record.is_signal_trampoline(),
             function: record.initial_address()..record.end_address(),
         };
-        if HAS_LINK_REGISTER && rule.place_of(RETURN_ADDRESS).is_none() {
-            rule.saved.push((RETURN_ADDRESS, Saved::In(RETURN_ADDRESS)));
+        if Native::HAS_LINK_REGISTER && rule.place_of(Native::RETURN_ADDRESS).is_none() {
+            rule.saved.push((Native::RETURN_ADDRESS, Saved::In(Native::RETURN_ADDRESS)));
         }
         Some(rule)
     }
@@ -159,13 +160,13 @@ impl CallFrames {
 
 fn eh_frame(bytes: &[u8]) -> EhFrame<Bytes<'_>> {
     let mut section = EhFrame::new(bytes, LittleEndian);
-    section.set_vendor(VENDOR);
+    section.set_vendor(Native::VENDOR);
     section
 }
 
 fn debug_frame(bytes: &[u8]) -> DebugFrame<Bytes<'_>> {
     let mut section = DebugFrame::new(bytes, LittleEndian);
-    section.set_vendor(VENDOR);
+    section.set_vendor(Native::VENDOR);
     section
 }
 

@@ -8,15 +8,15 @@ use gimli::{EndianSlice, LittleEndian, Reader};
 use ktau_core::text;
 use ktau_symbols::{ElfFile, find_note};
 
-use crate::arch::{self, SHORTEST_INSTRUCTION};
+use crate::arch::{Arch, Native};
 use crate::names::Name;
 use crate::rule::Rule;
 
 const BUILD_ID_NOTE: u32 = 4;
 /// The table's first bytes, up to Go 1.19 and since.
 const HEADERS: [[u8; 8]; 2] = [
-    [0xf0, 0xff, 0xff, 0xff, 0, 0, SHORTEST_INSTRUCTION, 8],
-    [0xf1, 0xff, 0xff, 0xff, 0, 0, SHORTEST_INSTRUCTION, 8],
+    [0xf0, 0xff, 0xff, 0xff, 0, 0, Native::SHORTEST_INSTRUCTION, 8],
+    [0xf1, 0xff, 0xff, 0xff, 0, 0, Native::SHORTEST_INSTRUCTION, 8],
 ];
 const LONGEST_NAME: usize = 16 << 10;
 
@@ -116,7 +116,7 @@ impl GoTable {
             return Some(Rule::outermost());
         }
         let size = self.frame_size(address).filter(|_| !self.has(&function, SWITCHES_STACK))?;
-        Some(Rule { function: function.code, ..arch::rule_of_size(size) })
+        Some(Rule { function: function.code, ..Native::rule_of_size(size) })
     }
 
     /// How much the function has on the stack there, beside what a call has pushed.
@@ -165,7 +165,7 @@ impl GoTable {
             }
             value = value.wrapping_add((change >> 1) as i64 ^ -((change & 1) as i64));
             let length = program.read_uleb128().ok().filter(|&length| length != 0)?;
-            end = end.checked_add(length.checked_mul(SHORTEST_INSTRUCTION.into())?)?;
+            end = end.checked_add(length.checked_mul(Native::SHORTEST_INSTRUCTION.into())?)?;
         }
         Some(value)
     }

@@ -14,7 +14,7 @@ use ktau_core::text;
 use ktau_symbols::{ElfFile, Root, Variables};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::arch;
+use crate::arch::{Arch, Native};
 use crate::cfi::CallFrames;
 use crate::go::GoTable;
 use crate::names::{Debuginfod, Name, Symbols};
@@ -184,9 +184,9 @@ impl Object {
         let described = self.go().and_then(|go| go.rule(address));
         described.or_else(|| self.call_frames()?.rule(address)).or_else(|| {
             if self.call_frames()?.is_in_initialiser(address) {
-                return Some(arch::rule_of_initialiser());
+                return Some(Native::rule_of_initialiser());
             }
-            if let Some(rule) = arch::rule_of_signal_return(self.file()?, address) {
+            if let Some(rule) = Native::rule_of_signal_return(self.file()?, address) {
                 return Some(rule);
             }
             // A coroutine's first function is made to return to the very start of another.
@@ -196,7 +196,7 @@ impl Object {
     }
 
     fn is_start_up_code(&self, address: u64) -> bool {
-        self.entry_point != 0 && address.wrapping_sub(self.entry_point) < arch::START_UP_BYTES
+        self.entry_point != 0 && address.wrapping_sub(self.entry_point) < Native::START_UP_BYTES
     }
 
     pub(crate) fn go(&self) -> Option<&GoTable> {

@@ -2,7 +2,7 @@
 //! which belong to the same owner.
 
 use ktau_common::slot::SLOT_BYTES;
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 use crate::sys::{self, Descriptor};
 
@@ -44,6 +44,6 @@ pub unsafe fn unmap(slot: usize) {
 
 /// The start of the page that an address or offset lies in, and from there to the slot's end.
 fn pages_of(slot: usize) -> (usize, usize) {
-    let before = slot % arch::page_bytes();
+    let before = slot % Native::page_bytes();
     (slot - before, before + SLOT_BYTES)
 }

@@ -1,7 +1,7 @@
 //! The ways into the calling thread's recorder.
 
 use ktau_common::protocol::AttachState;
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 use super::gate::GateState;
 use super::state::State;
@@ -34,7 +34,7 @@ pub fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     }
     let (state, mut attach_state) = (State::get(), control_page::attach_state());
     if !state.gate.is_open(attach_state) {
-        attach_state = state.open_gate(arch::stack_pointer())?;
+        attach_state = state.open_gate(Native::stack_pointer())?;
     }
     let work = |recorder: &mut Recorder| (sys::unsanitized(|| work(recorder)), recorder.path());
     // SAFETY: the gate is open, or `open_gate` has found the recorder.
@@ -92,7 +92,7 @@ unsafe fn inside<T>(
     attach_state: AttachState,
     work: impl FnOnce(&mut Recorder) -> (T, Path),
 ) -> T {
-    state.gate.set(GateState::Busy { stack_pointer: arch::stack_pointer() });
+    state.gate.set(GateState::Busy { stack_pointer: Native::stack_pointer() });
     // SAFETY: the caller vouches for the recorder, and the gate keeps everybody else out.
     let (result, path) = work(unsafe { (*state.recorder.get()).as_mut().unwrap_unchecked() });
     state.gate.set(GateState::Open(attach_state, path));

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 
 use ktau_common::task::TaskOptions;
 use ktau_core::engine::{Engine, INITIAL_BYTES};
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 use super::entry::at_boundary;
 use super::state::State;
@@ -64,7 +64,7 @@ pub unsafe extern "C" fn in_child() {
     }
     let was_recording = state.registration.get().is_some();
     if was_recording || process_slot::get(state.muted(attach::settled_state)).is_some() {
-        state.open_gate(arch::stack_pointer());
+        state.open_gate(Native::stack_pointer());
     }
     if !was_recording && !process::is_sandboxed() && !control_page::is_dormant() {
         let _blocked = SignalsBlocked::for_own_work();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ktau_common::protocol::{AttachState, Op};
 use ktau_common::slot::Slot;
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 use crate::process::control_page::CONTROL_PAGE;
 use crate::process::process_slot;
@@ -67,7 +67,7 @@ pub fn has_halted(pid: u32) -> bool {
 }
 
 fn echoes(slot: &Slot, op: Op) -> bool {
-    let cookie = arch::cycles().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(8);
+    let cookie = Native::cycles().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(8);
     sys::mark(op, cookie);
     slot.ack(cookie).get() == cookie
 }

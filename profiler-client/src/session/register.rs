@@ -7,7 +7,7 @@ use std::time::Duration;
 use ktau_common::protocol::{AttachState, NO_DESCRIPTOR, Op, RegisterReply, VERSION};
 use ktau_common::slot::SLOT_BYTES;
 use ktau_common::task::TaskOptions;
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 use super::daemon::{self, Waited};
 use crate::process::control_page::{self, CONTROL_PAGE};
@@ -72,7 +72,7 @@ pub fn request(attach_state: AttachState) -> Option<(ThreadMemory, RegisterReply
 }
 
 fn seconds() -> u64 {
-    arch::uncounted_monotonic_time().tv_sec as u64
+    Native::uncounted_monotonic_time().tv_sec as u64
 }
 
 fn socket_pair() -> Option<[Descriptor; 2]> {

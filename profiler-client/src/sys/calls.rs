@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_long};
 use std::time::Duration;
 
 use ktau_common::protocol::Op;
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 /// The result of a call, or `None` if it failed.
 ///
@@ -15,12 +15,12 @@ pub unsafe fn call<const N: usize>(number: c_long, arguments: [usize; N]) -> Opt
     let mut all = [0; 6];
     all[..N].copy_from_slice(&arguments);
     // SAFETY: the caller vouches for the arguments.
-    usize::try_from(unsafe { arch::syscall(number, all) }).ok()
+    usize::try_from(unsafe { Native::syscall(number, all) }).ok()
 }
 
 pub fn getpid() -> u32 {
     // SAFETY: it takes no arguments.
-    unsafe { arch::marked_syscall(libc::SYS_getpid, [0; 4], Op::Uncounted, 0) as u32 }
+    unsafe { Native::marked_syscall(libc::SYS_getpid, [0; 4], Op::Uncounted, 0) as u32 }
 }
 
 /// Asks something of ktaud's eBPF programs, and nothing of the kernel.
@@ -33,20 +33,20 @@ pub fn mark(op: Op, operand: u64) {
     let wait = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
     let arguments = [&raw const word as usize, wait, expected, &raw const timeout as usize];
     // SAFETY: both pointers are to locals, and a wait reads no further argument.
-    unsafe { arch::marked_syscall(libc::SYS_futex, arguments, op, operand) };
+    unsafe { Native::marked_syscall(libc::SYS_futex, arguments, op, operand) };
 }
 
 /// A cheaper [`mark`], which is heard only where system calls are traced.
 pub fn mark_traced(op: Op, operand: u64) {
     // SAFETY: `getpid` takes no arguments.
-    unsafe { arch::marked_syscall(libc::SYS_getpid, [0; 4], op, operand) };
+    unsafe { Native::marked_syscall(libc::SYS_getpid, [0; 4], op, operand) };
 }
 
 pub fn is_on_alternate_stack() -> bool {
     let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: the pointer is to a local.
     unsafe {
-        arch::marked_syscall(
+        Native::marked_syscall(
             libc::SYS_sigaltstack,
             [0, &raw mut stack as usize, 0, 0],
             Op::Uncounted,
@@ -60,7 +60,7 @@ pub fn sleep_uncounted(duration: Duration) {
     let mut time = timespec(duration);
     let arguments = [0, 0, &raw mut time as usize, 0];
     // SAFETY: the pointer is to a local. With no signal mask, the fifth argument is not read.
-    unsafe { arch::marked_syscall(libc::SYS_ppoll, arguments, Op::Uncounted, 0) };
+    unsafe { Native::marked_syscall(libc::SYS_ppoll, arguments, Op::Uncounted, 0) };
 }
 
 fn timespec(duration: Duration) -> libc::timespec {
@@ -84,7 +84,7 @@ pub fn exists(pid: u32) -> bool {
 pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let uncounted = |number, arguments| {
         // SAFETY: the calls below pass a C string, the buffer with its size, and their descriptor.
-        usize::try_from(unsafe { arch::marked_syscall(number, arguments, Op::Uncounted, 0) }).ok()
+        usize::try_from(unsafe { Native::marked_syscall(number, arguments, Op::Uncounted, 0) }).ok()
     };
     let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;
     let file =

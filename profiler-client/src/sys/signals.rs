@@ -1,7 +1,7 @@
 //! Blocks signals, and tells the eBPF programs of own work.
 
 use ktau_common::protocol::Op;
-use ktau_core::os::arch;
+use ktau_core::os::arch::{Arch, Native};
 
 use super::calls::{call, mark};
 
@@ -54,6 +54,6 @@ fn change_signal_mask(how: libc::c_int, mask: u64) -> u64 {
     let mut previous = 0_u64;
     let arguments = [how as usize, &raw const mask as usize, &raw mut previous as usize, 8];
     // SAFETY: both pointers are to locals of the stated size.
-    unsafe { arch::marked_syscall(libc::SYS_rt_sigprocmask, arguments, Op::Uncounted, 0) };
+    unsafe { Native::marked_syscall(libc::SYS_rt_sigprocmask, arguments, Op::Uncounted, 0) };
     previous
 }

@@ -3,7 +3,7 @@
 //! The cycle counter is scaled at a rate measured against that clock, and tied to it again after a
 //! millisecond, so it cannot drift however NTP slews the kernel's time.
 
-use crate::os::arch;
+use crate::os::arch::{Arch, Native};
 
 const LONGEST_WINDOW_NS: u64 = 1_000_000;
 /// The rate is measured over at least this long, and over at most about a second.
@@ -29,9 +29,9 @@ impl Source {
             std::fs::read_to_string(path).unwrap_or_default()
         };
         let (current, available) = (read("current"), read("available"));
-        if !current.is_empty() && !arch::VDSO_CLOCKSOURCES.contains(&current.trim()) {
+        if !current.is_empty() && !Native::VDSO_CLOCKSOURCES.contains(&current.trim()) {
             Self::Syscall
-        } else if available.split_whitespace().any(|name| name == arch::CYCLE_CLOCKSOURCE) {
+        } else if available.split_whitespace().any(|name| name == Native::CYCLE_CLOCKSOURCE) {
             Self::Cycles
         } else {
             Self::Vdso
@@ -98,7 +98,7 @@ impl Clock {
     /// The time, if the cycle counter alone tells it.
     #[inline(always)]
     pub fn try_now_ns(&self) -> Option<u64> {
-        let elapsed = arch::cycles().wrapping_sub(self.anchor.cycles);
+        let elapsed = Native::cycles().wrapping_sub(self.anchor.cycles);
         if elapsed >= self.window {
             std::hint::cold_path();
             return None;
@@ -117,7 +117,7 @@ impl Clock {
 
     fn read_kernel(&self) -> u64 {
         let ns = match self.source {
-            Source::Syscall => nanoseconds(arch::uncounted_monotonic_time()),
+            Source::Syscall => nanoseconds(Native::uncounted_monotonic_time()),
             Source::Cycles | Source::Vdso => kernel_ns(libc::CLOCK_MONOTONIC),
         };
         ns.wrapping_sub(self.origin_ns)
@@ -125,11 +125,11 @@ impl Clock {
 
     #[cold]
     fn anchor_again(&mut self) -> u64 {
-        let before = arch::cycles();
+        let before = Native::cycles();
         let ns = self.read_kernel();
-        let slack = arch::cycles().wrapping_sub(before);
+        let slack = Native::cycles().wrapping_sub(before);
         self.window = 0;
-        if self.source != Source::Cycles || slack > arch::interrupted_cycles() {
+        if self.source != Source::Cycles || slack > Native::interrupted_cycles() {
             return ns;
         }
         self.anchor = Anchor { cycles: before.wrapping_add(slack / 2), ns };

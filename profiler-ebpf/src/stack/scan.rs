@@ -1,13 +1,13 @@
 //! Reads a stack that the trie does not know.
 
-use ktau_common::arch::{IS_AARCH64, without_signature};
+use ktau_common::arch::without_signature;
 use ktau_common::shared::opaque;
 use ktau_common::stack::record::{INDEX_BITS, IS_ADDRESS, LINKED_WORDS, SCANNED_WORDS, StackFlags};
 use ktau_common::stack::trie::{WINDOW_BYTES, WINDOW_WORDS};
 use ktau_common::stack::{Extent, LARGE_FRAMES, MULTIPLIER, ProcessCode, ThreadStack, mix};
 
 use super::buffer::{Buffer, read_user};
-use crate::arch::{PAGE_BYTES, USER_ADDRESSES_END};
+use crate::arch::{Arch, Native, PAGE_BYTES};
 use crate::config::config;
 use crate::kernel::{self, KernelTask};
 use crate::repeat::{Next, repeat};
@@ -65,7 +65,7 @@ pub fn scan(buffer: &mut Buffer, state: &ThreadStack) {
 fn choose_pointers(buffer: &mut Buffer, stack_pointer: u64) {
     let memory = KernelTask::current().0.follow(config!(stack_offsets.task_mm));
     let lowest = memory.field::<u64>(config!(stack_offsets.mm_start_code)).min(LOW_MAPPINGS);
-    buffer.scan.pointers = (lowest.max(PAGE_BYTES)..USER_ADDRESSES_END).into();
+    buffer.scan.pointers = (lowest.max(PAGE_BYTES)..Native::USER_ADDRESSES_END).into();
     let heap_start = memory.field(config!(stack_offsets.mm_start_brk));
     let heap = Extent::from(heap_start..memory.field(config!(stack_offsets.mm_brk)));
     buffer.scan.heap = if heap.contains(stack_pointer) { Extent::default() } else { heap };
@@ -83,8 +83,7 @@ fn skip_large_frames(buffer: &mut Buffer, state: &ThreadStack) {
         }
         buffer.scan.skipped[index] = Extent::default();
         // A handler's own stack lies below the frames that have returned, too.
-        let has_returned = IS_AARCH64
-            && !state.own.get().contains(state.stack_pointer.get())
+        let has_returned = !state.own.get().contains(state.stack_pointer.get())
             && frame.unread.start <= state.interrupted_at.get();
         if frame.function.contains(instruction[0]) && !has_returned {
             buffer.scan.skipped[index] = frame.unread;
@@ -183,7 +182,7 @@ pub fn innermost_words(buffer: &mut Buffer, state: &ThreadStack, code: &ProcessC
 #[inline(always)]
 pub fn follow_frame_pointers(buffer: &mut Buffer, code: &ProcessCode) {
     // In another language the register may point to anything.
-    buffer.scan.pointers = (PAGE_BYTES..USER_ADDRESSES_END).into();
+    buffer.scan.pointers = (PAGE_BYTES..Native::USER_ADDRESSES_END).into();
     if code.is_guess.get() != 0 {
         buffer.scan.pointers = code.go.get();
     }
@@ -198,7 +197,7 @@ pub fn follow_frame_pointers(buffer: &mut Buffer, code: &ProcessCode) {
 fn follow_link(_: u32, buffer: &mut Buffer) -> Next {
     let search = &mut buffer.search;
     let link = search.frame_pointer;
-    if !(PAGE_BYTES..USER_ADDRESSES_END).contains(&link) || !link.is_multiple_of(8) {
+    if !(PAGE_BYTES..Native::USER_ADDRESSES_END).contains(&link) || !link.is_multiple_of(8) {
         return Next::Break;
     }
     if !search.copied.contains(link) || !search.copied.contains(link + 8) {

@@ -8,7 +8,7 @@ use ktau_common::key::{Key, Kind};
 use ktau_common::shared::Shared;
 
 use super::tables;
-use crate::arch;
+use crate::arch::{Arch, Native};
 use crate::config::config;
 use crate::kernel::KernelTask;
 use crate::memory::{Address, Typed};
@@ -55,7 +55,7 @@ fn activity() -> Option<&'static Activity> {
 #[inline(always)]
 fn context(current: KernelTask) -> Option<Context> {
     let queue = current.run_queue().filter(|_| config!(waits.hardirq_mask) != 0)?;
-    let count = arch::preempt_count(current.0, queue);
+    let count = Native::preempt_count(current.0, queue);
     Some(match count {
         _ if count & config!(waits.hardirq_mask) != 0 => Context::Irq,
         _ if count & IN_SOFTIRQ != 0 => Context::Softirq,

@@ -10,11 +10,12 @@ use ktau_common::wait::record::SumRecord;
 use ktau_common::wait::sums::{Sum, SumCache};
 use ktau_common::wait::{SENT_IDS, Subject, ThreadWait, WaitKey};
 
+use crate::arch::{Arch, Native};
 use crate::config::{CONFIG, config, configured};
+use crate::memory;
 use crate::stack::ring;
 use crate::thread::Thread;
 use crate::wait_state::{self, WAIT_THREADS};
-use crate::{arch, memory};
 
 const MMAPABLE: usize = BPF_F_MMAPABLE as usize;
 
@@ -82,7 +83,7 @@ pub fn link_arena(thread: Thread, address: u64) {
 
 #[inline(always)]
 pub fn subject_of(number: u32, compat: bool) -> Subject {
-    let number = arch::table_number(number) as usize;
+    let number = Native::table_number(number) as usize;
     let index = if compat { number + SYSCALLS } else { number };
     match checked(&CONFIG.waits.subjects, index) {
         Some(subject) if number < SYSCALLS => configured(subject),

@@ -10,7 +10,7 @@ use object::elf::{SHN_UNDEF, Sym64};
 
 use super::layouts::{self, DEBUG_OFFSETS_WORDS};
 use super::memory::FileMemory;
-use crate::arch;
+use crate::arch::{Arch, Native};
 use crate::cfi::CallFrames;
 
 /// A function has a few jumps to others, and bytes that only look like jumps.
@@ -102,7 +102,7 @@ fn cold_part(memory: &FileMemory, frames: &CallFrames, hot: &Range<u64>) -> Opti
     let mut code = vec![0; (hot.end - hot.start).min(MAX_EVALUATOR_BYTES) as usize];
     rustix::io::pread(memory.file, &mut code[..], memory.file.file_offset(hot.start)?).ok()?;
     let mut jumps: HashMap<Range<u64>, usize> = HashMap::new();
-    let outside = arch::possible_jumps(&code, hot.start).filter(|target| !hot.contains(target));
+    let outside = Native::possible_jumps(&code, hot.start).filter(|target| !hot.contains(target));
     for function in outside.filter_map(|target| frames.function(target)) {
         *jumps.entry(function).or_default() += 1;
     }

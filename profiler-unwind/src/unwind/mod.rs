@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use self::state::State;
 pub use self::state::{Place, StackCopy};
-use crate::arch::{self, FRAME_POINTER, RETURN_ADDRESS};
+use crate::arch::{Arch, Native};
 use crate::rule::{Cfa, Rule, Saved, WORD};
 use crate::{AddressSpace, Frame, Object, Registers};
 
@@ -57,12 +57,12 @@ impl Default for Unwinder {
     fn default() -> Self {
         Self {
             rules: HashMap::default(),
-            frameless: arch::rule_of_size(0),
+            frameless: Native::rule_of_size(0),
             by_frame_pointer: Rule::new(
-                Cfa::Register(FRAME_POINTER, 2 * WORD as i64),
+                Cfa::Register(Native::FRAME_POINTER, 2 * WORD as i64),
                 vec![
-                    (RETURN_ADDRESS, Saved::At(-(WORD as i64))),
-                    (FRAME_POINTER, Saved::At(-2 * WORD as i64)),
+                    (Native::RETURN_ADDRESS, Saved::At(-(WORD as i64))),
+                    (Native::FRAME_POINTER, Saved::At(-2 * WORD as i64)),
                 ],
             ),
         }
@@ -174,9 +174,9 @@ impl Unwound {
 }
 
 fn is_outermost(rule: &Rule, was_interrupted: bool) -> bool {
-    match rule.place_of(RETURN_ADDRESS) {
+    match rule.place_of(Native::RETURN_ADDRESS) {
         // A function that has made a call without saving the link register cannot return.
-        Some(Saved::In(RETURN_ADDRESS)) => !was_interrupted,
+        Some(Saved::In(Native::RETURN_ADDRESS)) => !was_interrupted,
         place => place.is_none(),
     }
 }
@@ -189,7 +189,7 @@ fn in_go(frame: &Frame) -> Option<(&Arc<Object>, u64)> {
 /// The return address of an innermost function that has not linked a frame into the chain.
 fn unlinked_caller(innermost: &Frame, registers: &Registers, stack: &StackCopy) -> Option<u64> {
     let (object, address) = in_go(innermost)?;
-    let Some(offset) = arch::go_return_address(object.go()?.frame_size(address)?) else {
+    let Some(offset) = Native::go_return_address(object.go()?.frame_size(address)?) else {
         return Some(registers.link_register());
     };
     let place = registers.stack_pointer().wrapping_add(offset);

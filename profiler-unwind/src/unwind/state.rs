@@ -6,9 +6,7 @@ use gimli::{
 use ktau_common::arch::without_signature;
 
 use crate::Registers;
-use crate::arch::{
-    FRAME_POINTER, HAS_LINK_REGISTER, INSTRUCTION_POINTER, REGISTERS, RETURN_ADDRESS, STACK_POINTER,
-};
+use crate::arch::{Arch, Native};
 use crate::rule::{Cfa, Rule, Saved, WORD};
 
 const MAX_EXPRESSION_STEPS: u32 = 256;
@@ -55,7 +53,7 @@ enum Value {
 }
 
 pub(super) struct State<'a> {
-    values: [Value; REGISTERS],
+    values: [Value; Native::REGISTERS],
     stack_pointer: u64,
     /// Below this the stack is no longer in use.
     innermost: u64,
@@ -76,11 +74,12 @@ impl<'a> State<'a> {
             stack,
             evidence: Some(Vec::with_capacity(64)),
         };
-        state.values[usize::from(STACK_POINTER.0)] = Value::Known(stack_pointer);
-        state.values[usize::from(INSTRUCTION_POINTER.0)] =
+        state.values[usize::from(Native::STACK_POINTER.0)] = Value::Known(stack_pointer);
+        state.values[usize::from(Native::INSTRUCTION_POINTER.0)] =
             Value::Known(registers.instruction_pointer());
-        if HAS_LINK_REGISTER {
-            state.values[usize::from(RETURN_ADDRESS.0)] = Value::Known(registers.link_register());
+        if Native::HAS_LINK_REGISTER {
+            state.values[usize::from(Native::RETURN_ADDRESS.0)] =
+                Value::Known(registers.link_register());
         }
         state
     }
@@ -93,7 +92,7 @@ impl<'a> State<'a> {
     /// lie just below a stack pointer. With one they lie anywhere in the frame that was called, or
     /// have yet to be saved.
     pub fn past_return_address(&self) -> Option<u64> {
-        if !HAS_LINK_REGISTER {
+        if !Native::HAS_LINK_REGISTER {
             return Some(self.stack_pointer);
         }
         self.return_place.filter(|&place| place < self.stack_pointer).map(|place| place + WORD)
@@ -101,8 +100,8 @@ impl<'a> State<'a> {
 
     /// The return address of a function that has just been called, without making it evidence.
     pub fn return_address_at_entry(&self) -> Option<u64> {
-        match self.values[usize::from(RETURN_ADDRESS.0)] {
-            _ if !HAS_LINK_REGISTER => self.stack.word(self.stack_pointer),
+        match self.values[usize::from(Native::RETURN_ADDRESS.0)] {
+            _ if !Native::HAS_LINK_REGISTER => self.stack.word(self.stack_pointer),
             Value::Live(address) | Value::Known(address) => Some(address),
             Value::OnStack(place) => self.stack.word(place),
             Value::Unknown => None,
@@ -128,7 +127,7 @@ impl<'a> State<'a> {
             return None;
         }
         let mut caller = self.values;
-        caller[usize::from(STACK_POINTER.0)] = Value::Known(cfa);
+        caller[usize::from(Native::STACK_POINTER.0)] = Value::Known(cfa);
         for (register, saved) in &rule.saved {
             let Some(value) = caller.get_mut(usize::from(register.0)) else { continue };
             *value = match saved {
@@ -147,16 +146,17 @@ impl<'a> State<'a> {
                 Saved::In(other) => *self.values.get(usize::from(other.0))?,
             };
         }
-        if HAS_LINK_REGISTER && rule.place_of(INSTRUCTION_POINTER).is_none() {
-            caller[usize::from(INSTRUCTION_POINTER.0)] = caller[usize::from(RETURN_ADDRESS.0)];
+        if Native::HAS_LINK_REGISTER && rule.place_of(Native::INSTRUCTION_POINTER).is_none() {
+            caller[usize::from(Native::INSTRUCTION_POINTER.0)] =
+                caller[usize::from(Native::RETURN_ADDRESS.0)];
         }
         self.values = caller;
-        self.return_place = match caller[usize::from(INSTRUCTION_POINTER.0)] {
+        self.return_place = match caller[usize::from(Native::INSTRUCTION_POINTER.0)] {
             Value::OnStack(place) if !rule.is_signal_frame => Some(place),
             _ => None,
         };
-        self.stack_pointer = self.read(STACK_POINTER)?;
-        self.read(INSTRUCTION_POINTER).filter(|&address| address != 0)
+        self.stack_pointer = self.read(Native::STACK_POINTER)?;
+        self.read(Native::INSTRUCTION_POINTER).filter(|&address| address != 0)
     }
 
     fn read(&mut self, register: Register) -> Option<u64> {
@@ -165,7 +165,7 @@ impl<'a> State<'a> {
             Value::Known(value) => return Some(value),
             Value::Unknown => return None,
             Value::OnStack(address) => self.load(address)?,
-            Value::Live(value) if register == FRAME_POINTER => {
+            Value::Live(value) if register == Native::FRAME_POINTER => {
                 self.note(Place::FramePointer, value)
             }
             Value::Live(value) => {

@@ -10,7 +10,7 @@ use ktau_core::model::profile::Thread;
 use ktau_core::model::routine;
 use ktau_core::{Group, GroupSet, Key, Kind, text};
 
-use crate::arch;
+use crate::arch::{Arch, Native};
 
 /// Bounds the names that clients can make the daemon keep.
 const MAX_KEYS: usize = 1 << 18;
@@ -132,11 +132,11 @@ fn name(key: Key) -> Option<String> {
         Kind::Counter => return None,
         _ if id == Key::OTHER => "[other]".to_owned(),
         Kind::Syscall if id == KERNEL_WORK => "kernel_worker".to_owned(),
-        Kind::Syscall => known(arch::syscall_name(id, false), "syscall"),
-        Kind::CompatSyscall => known(arch::syscall_name(id, true), "syscall"),
+        Kind::Syscall => known(Native::syscall_name(id, false), "syscall"),
+        Kind::CompatSyscall => known(Native::syscall_name(id, true), "syscall"),
         Kind::Softirq => known(routine::SOFTIRQS.get(id as usize).copied(), "softirq"),
         Kind::Vector => known(
-            arch::VECTORS.iter().find(|&&(vector, _)| vector == id).map(|&(_, name)| name),
+            Native::VECTORS.iter().find(|&&(vector, _)| vector == id).map(|&(_, name)| name),
             "vector",
         ),
         Kind::DeviceIrq => {

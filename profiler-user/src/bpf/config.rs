@@ -5,7 +5,7 @@ use ktau_common::config::{Config, Offsets, SYSCALLS, SyscallTraits};
 use ktau_common::protocol::CLIENT_SYSCALLS;
 
 use super::btf::Layouts;
-use crate::arch;
+use crate::arch::{Arch, Native};
 
 /// Calls whose first argument may be a socket, and whose work is then the socket's.
 const ON_DESCRIPTORS: &str = "read write readv writev preadv2 pwritev2 sendfile sendfile64 splice \
@@ -17,7 +17,7 @@ pub fn describe(layouts: &Layouts) -> Result<Config> {
     let mut config = Config { offsets: offsets(layouts)?, ..Config::ZERO };
     for (table, compat) in config.syscall_traits.chunks_mut(SYSCALLS).zip([false, true]) {
         for (traits, number) in table.iter_mut().zip(0..) {
-            let Some(name) = arch::syscall_name(number, compat) else { continue };
+            let Some(name) = Native::syscall_name(number, compat) else { continue };
             *traits = traits_of(name);
             if !compat && CLIENT_SYSCALLS.contains(&name) {
                 config.client_syscalls[number as usize / 64] |= 1 << (number % 64);
@@ -68,7 +68,7 @@ fn offsets(layouts: &Layouts) -> Result<Offsets> {
         task_state: needed("task_struct.state").or_else(|_| needed("task_struct.__state"))?,
         task_on_cpu: needed("task_struct.on_cpu")?,
         task_cpu: needed("task_struct.cpu").or_else(|_| needed("task_struct.thread_info.cpu"))?,
-        task_status: needed(arch::COMPAT_STATUS_FIELD)?,
+        task_status: needed(Native::COMPAT_STATUS_FIELD)?,
         task_faults_disabled: needed("task_struct.pagefault_disabled")?,
         task_comm: needed("task_struct.comm")?,
         task_files: needed("task_struct.files")?,

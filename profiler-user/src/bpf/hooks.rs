@@ -10,7 +10,7 @@ use aya_obj::btf::BtfKind;
 use ktau_core::{Group, GroupSet};
 
 use super::verify;
-use crate::arch::{FAULT_TRACEPOINTS, VECTORS};
+use crate::arch::{Arch, Native};
 
 /// Names hooks that a debug build treats as missing, so that tests can meet a kernel without them.
 #[cfg(debug_assertions)]
@@ -55,7 +55,7 @@ impl Wanted {
             (self.has_stacks, &["sample"]),
             (has(Group::Except), &["page_fault_user", "page_fault", "major_fault", "minor_fault"]),
             (has(Group::Irq), &["irq_handler_entry", "irq_handler_exit"]),
-            (has(Group::Irq) && !VECTORS.is_empty(), &["vector_entry", "vector_exit"]),
+            (has(Group::Irq) && !Native::VECTORS.is_empty(), &["vector_entry", "vector_exit"]),
             (has(Group::Sched), &["sched_exit_tp", "sched_migrate_task", "sched_wakeup_new"]),
             (has(Group::Sched) && self.has_waits, &["sched_waking"]),
             (has(Group::Tcp), &["softirq_exit", "netif_receive_skb", "napi_poll"]),
@@ -300,12 +300,12 @@ impl Attacher<'_> {
     }
 
     fn each_vector(&mut self, name: &'static str, suffix: &str) -> Result<()> {
-        if VECTORS.is_empty() {
+        if Native::VECTORS.is_empty() {
             return Ok(());
         }
         self.touched.push(name);
         loaded::<RawTracePoint>(self.programs, self.btf, name)?;
-        for (index, (_, vector)) in VECTORS.iter().enumerate() {
+        for (index, (_, vector)) in Native::VECTORS.iter().enumerate() {
             let hook = format!("{vector}_{suffix}");
             let attached = check_offered(&hook).and_then(|()| {
                 let program: &mut RawTracePoint = program(self.programs, name)?;
@@ -321,7 +321,7 @@ impl Attacher<'_> {
 
     fn faults(&mut self) -> Result<()> {
         let cpus = aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
-        let start = FAULT_TRACEPOINTS.is_empty().then_some(FAULT_START);
+        let start = Native::FAULT_TRACEPOINTS.is_empty().then_some(FAULT_START);
         for (name, hook, event) in FAULT_EVENTS.into_iter().chain(start) {
             check_offered(hook)?;
             self.touched.push(name);
@@ -334,6 +334,6 @@ impl Attacher<'_> {
             }
         }
         self.coverage.fault_cpus = cpus;
-        self.tracepoints(FAULT_TRACEPOINTS)
+        self.tracepoints(Native::FAULT_TRACEPOINTS)
     }
 }

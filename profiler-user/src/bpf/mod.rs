@@ -24,6 +24,7 @@ mod config;
 pub mod counters;
 pub mod features;
 pub mod hooks;
+mod per_cpu;
 mod raw;
 pub mod slots;
 pub mod stacks;
@@ -52,7 +53,7 @@ use self::cast::Cast;
 use self::hooks::{Coverage, Wanted};
 use self::raw::Mapped;
 use self::slots::Slots;
-use crate::arch;
+use crate::arch::{Arch, Native};
 use crate::os::host;
 
 const STREAM_BYTES: u32 = 32 << 20;
@@ -189,7 +190,7 @@ impl Kernel {
         needs: &Needs,
     ) -> Result<Self> {
         if features::needs_baseline(config.features) {
-            let baseline = arch::BASELINE_OBJECT.context(
+            let baseline = Native::baseline_object().context(
                 "on this architecture ktaud needs the eBPF atomics and helpers of Linux 5.18: \
                  boot a newer kernel",
             )?;
@@ -197,7 +198,7 @@ impl Kernel {
         }
         if let Some(cast) = Cast::find(layouts) {
             let config = Config { word_type: cast.word_type.into(), ..config };
-            match Self::load_object(&cast.link(arch::OBJECT), btf, config, needs) {
+            match Self::load_object(&cast.link(Native::object()), btf, config, needs) {
                 Ok(kernel) => return Ok(Self { reads_directly: true, ..kernel }),
                 Err(error) if cast::is_refused(&error) => {
                     log::debug!("trying again without direct reads: {error:#}")
@@ -205,7 +206,7 @@ impl Kernel {
                 Err(error) => return Err(error),
             }
         }
-        Self::load_object(arch::OBJECT, btf, config, needs)
+        Self::load_object(Native::object(), btf, config, needs)
     }
 
     fn load_object(object: &[u8], btf_bytes: &[u8], config: Config, needs: &Needs) -> Result<Self> {

@@ -20,6 +20,7 @@ use super::btf::Layouts;
 use super::hooks;
 use super::raw::{Mapped, map_array};
 use super::waits::WaitTables;
+use crate::arch::{Arch, Native};
 
 const RING_BYTES: u32 = 8 << 20;
 
@@ -157,7 +158,7 @@ pub(super) fn offsets(layouts: &Layouts) -> Result<StackOffsets> {
     };
     Ok(StackOffsets {
         task_mm: offset("task_struct.mm")?,
-        task_thread_pointer: offset(crate::arch::THREAD_POINTER_FIELD)?,
+        task_thread_pointer: offset(Native::THREAD_POINTER_FIELD)?,
         task_fs: offset("task_struct.fs")?,
         fs_root_mount: offset("fs_struct.root.mnt")?,
         fs_root_dentry: offset("fs_struct.root.dentry")?,

@@ -15,7 +15,7 @@ use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type};
 
 use super::hooks;
 use super::raw::{create, zeroed_attributes};
-use crate::arch;
+use crate::arch::{Arch, Native};
 
 const PROGRAM: &str = "probe_hit";
 const EVENT_SOURCE: &str = "/sys/bus/event_source/devices/uprobe";
@@ -152,7 +152,7 @@ fn load_for_batches(single: &UProbe) -> Result<OwnedFd> {
         let map = MapData::from_id(id)?;
         loaded.insert(map.info()?.name().to_vec(), map);
     }
-    let mut object = aya_obj::Object::parse(arch::OBJECT)?;
+    let mut object = aya_obj::Object::parse(Native::object())?;
     let sections = object.functions.keys().map(|&(section, _)| section).collect();
     let maps = std::mem::take(&mut object.maps);
     // The other programs' maps are not needed.

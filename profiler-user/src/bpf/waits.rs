@@ -12,8 +12,9 @@ use ktau_common::wait::{CACHED_THREADS, SENT_IDS, Subject, ThreadWait};
 use ktau_core::engine::{CURRENT_NODE_AT, ROOT};
 
 use super::btf::Layouts;
+use super::per_cpu::PerCpuVariables;
 use super::raw::{Mapped, map_array};
-use crate::arch;
+use crate::arch::{Arch, Native};
 
 pub(super) const NO_WAKERS: &str = "waits have no wakers, since an interrupt cannot be told from the \
     task that it lands on: the kernel needs CONFIG_FAIR_GROUP_SCHED, and per-CPU variables in its BTF or, \
@@ -110,7 +111,7 @@ pub(super) fn describe(layouts: &Layouts, is_on: bool) -> Result<WaitConfig> {
     };
     for (table, compat) in config.subjects.chunks_mut(SYSCALLS).zip([false, true]) {
         for (subject, number) in table.iter_mut().zip(0..) {
-            *subject = arch::syscall_name(number, compat).map_or(Subject::Nothing, subject_of);
+            *subject = Native::syscall_name(number, compat).map_or(Subject::Nothing, subject_of);
         }
     }
     Ok(config)
@@ -118,23 +119,14 @@ pub(super) fn describe(layouts: &Layouts, is_on: bool) -> Result<WaitConfig> {
 
 /// Where it lies, and which of its bits count interrupt handlers.
 fn preempt_count(layouts: &Layouts) -> Option<(u64, u32)> {
-    let variables = layouts.per_cpu_variables();
-    // Linux 5.10 leaves them out of its BTF. An address that the kernel hides reads as 0.
-    let symbols = variables.is_empty().then(|| std::fs::read_to_string("/proc/kallsyms"));
-    let symbols = symbols.and_then(Result::ok).unwrap_or_default();
-    let of_symbol = |name: &str| {
-        let line = symbols.lines().find(|line| line.split(' ').nth(2) == Some(name))?;
-        u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|&address| address != 0)
-    };
-    let offset = |name: &str| {
-        variables.get(name.as_bytes()).map(|&it| it.into()).or_else(|| of_symbol(name))
-    };
+    let variables = PerCpuVariables::read(layouts);
+    let offset = |name| variables.offset(name);
     // Kernels that count nested disabling of interrupts have given that the older bits.
     let mask = match offset("local_interrupt_disable_state") {
         Some(_) => 0x0f00_0000,
         None => 0x000f_0000,
     };
-    if let Some(field) = arch::PREEMPT_COUNT_FIELD {
+    if let Some(field) = Native::PREEMPT_COUNT_FIELD {
         return Some((u64::from(layouts.bit_offset(field)? / 8), mask));
     }
     // From Linux 6.2 to 6.14 it lay in a structure.

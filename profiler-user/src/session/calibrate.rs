@@ -19,7 +19,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::assemble;
 use super::config::Config;
-use crate::arch;
+use crate::arch::{Arch, Native};
 use crate::bpf::uprobe::{Breakpoint, ProbeProgram};
 use crate::probes;
 use crate::tracker::{SessionId, Targets, Tracker};
@@ -107,7 +107,7 @@ pub fn stack_entry_ps(
 
 /// What one uprobe's trap costs.
 pub fn trap_ps(tracker: &mut Tracker, program: &ProbeProgram) -> Result<u64> {
-    let address = arch::typical_function as *const () as u64;
+    let address = Native::typical_function as *const () as u64;
     let own = ktau_symbols::mapped_files(std::process::id())?;
     let mapping = own
         .iter()
@@ -116,13 +116,13 @@ pub fn trap_ps(tracker: &mut Tracker, program: &ProbeProgram) -> Result<u64> {
     let offset = mapping
         .map(|mapping| address - mapping.start + mapping.offset)
         .context("ktaud cannot find its own code")?;
-    let breakpoints = arch::TYPICAL_PROBES.map(|at| Breakpoint {
+    let breakpoints = Native::TYPICAL_PROBES.map(|at| Breakpoint {
         offset: offset + at,
         semaphore_offset: 0,
         cookie: u32::MAX.into(),
     });
     let mut links = Vec::new();
-    let call = |traps| (0..traps / 2).for_each(|_| arch::typical_function());
+    let call = |traps| (0..traps / 2).for_each(|_| Native::typical_function());
     let config = Config { streams: true, ..Config::default() };
     let measured = traced(tracker, config, TRAPS, call, |pid| {
         links = program.place("/proc/self/exe".as_ref(), &breakpoints, Some(pid))?;
@@ -205,7 +205,7 @@ fn make_syscalls(count: u64) {
 
 /// Reading maps the zero page, so the time is the trap's and not that of clearing memory.
 fn make_faults(count: u64) {
-    let page = ktau_core::os::arch::page_bytes();
+    let page = procfs::page_size() as usize;
     let len = count as usize * page;
     // SAFETY: the kernel chooses the place, and only this function uses the mapping.
     unsafe {
