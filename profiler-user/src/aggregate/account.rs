@@ -88,7 +88,16 @@ impl Account {
             whole += &std::mem::take(&mut self.unclaimed);
         }
         snapshot.discard_if_past(whole.wall_ns().saturating_mul(2).saturating_add(LAG_NS));
-        snapshot.close(&whole);
+        let ahead_ns = snapshot.charged().wall_ns().checked_sub(whole.wall_ns());
+        match segment.read_at.zip(ahead_ns) {
+            // The tree has all that the counters had, perhaps under later names. The thread was
+            // observed for that much longer, as far as the clock bears it out.
+            Some((read_at, ahead_ns)) => {
+                let lag_ns = read_at.elapsed().as_nanos() as u64;
+                self.observed_ns = Some((first_ns, segment.end_ns() + ahead_ns.min(lag_ns)));
+            }
+            None => snapshot.close(&whole),
+        }
         names.code.name_functions(snapshot.functions_mut());
         self.thread.add(&snapshot, run.slowest as usize);
         for warning in snapshot.warnings {
@@ -101,5 +110,48 @@ impl Account {
         let observed_ns = self.observed_ns.filter(|_| !self.is_inherited);
         let lifetime_ns = observed_ns.map(|(first_ns, last_ns)| last_ns.saturating_sub(first_ns));
         self.thread.finish(Thread { lifetime_ns, ..thread })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use ktau_common::slot::Reading;
+    use ktau_core::driver::{CallEvent, Driver};
+    use ktau_core::engine::Site;
+    use ktau_core::{GroupSet, Key, Kind};
+
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// The wall time and the lifetime of a thread whose tree reaches to its 100th second, and whose
+    /// counters were read in the middle of a system call, `lag` ago.
+    fn figures(counted_ns: u64, lag: Duration) -> (u64, u64) {
+        let mut driver = Driver::on_heap(1).unwrap();
+        driver.apply(CallEvent::Boundary { now_ns: 100 * SECOND });
+        driver.apply(CallEvent::Enter(&Site::named(b"a")));
+        let open = Reading { calls: 1, time_ns: 5 * SECOND, exclusive_ns: 5 * SECOND };
+        let segment = Segment {
+            wall_ns: counted_ns,
+            events: vec![(Key::new(Kind::Syscall, 0), open)],
+            read_at: Some(Instant::now() - lag),
+            ..Segment::default()
+        };
+        let (names, findings) = (&mut Names::new(GroupSet::ALL), &mut Findings::default());
+        let mut context = Context { run: &Run::default(), started_ns: 0, names, findings };
+        let mut account = Account::default();
+        account.add_with(&segment, Some(driver.engine().bytes()), &mut context);
+        let thread = account.finish(Thread::default());
+        (thread.tree.total().wall_ns(), thread.lifetime_ns.unwrap())
+    }
+
+    #[test]
+    fn a_tree_that_is_read_late_extends_its_threads_life_by_no_more_than_the_delay() {
+        assert_eq!(figures(110 * SECOND, Duration::ZERO), (110 * SECOND, 110 * SECOND));
+        assert_eq!(figures(98 * SECOND, Duration::from_secs(3)), (100 * SECOND, 100 * SECOND));
+        let (wall_ns, lifetime_ns) = figures(10 * SECOND, Duration::ZERO);
+        assert!(wall_ns == 100 * SECOND && lifetime_ns < wall_ns, "{wall_ns} {lifetime_ns}");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
+use std::time::Instant;
 
 use ktau_common::id::{CulpritId, Handle};
 use ktau_common::message::StreamRecord;
@@ -28,6 +29,8 @@ pub struct Segment {
     pub events: Vec<(Key, Reading)>,
     /// The memory in which the client kept its call tree meanwhile.
     pub arena: Option<Arc<File>>,
+    /// When it was read, if the thread goes on in it. Its call tree then goes on too.
+    pub read_at: Option<Instant>,
 }
 
 impl Segment {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fs::File;
 use std::sync::Arc;
+use std::time::Instant;
 
 use ktau_common::accounting::{Frames, KernelSpan, Meter, Repair};
 use ktau_common::id::{Handle, SlotId};
@@ -95,6 +96,7 @@ impl Followed {
             own_ns,
             events: counters.iter().map(|counter| (counter.key(), counter.read())).collect(),
             arena: self.arena.clone(),
+            read_at: None,
         }
     }
 
@@ -106,8 +108,9 @@ impl Followed {
             let progress = || (task.frames.recorded_ns(), task.state.get(), task.own_ns.get());
             let before = progress();
             let frames: Frames = task.frames.clone();
-            let now_ns =
-                Some(task.ended_ns.get()).filter(|&ns| ns != 0).unwrap_or_else(|| kernel.now_ns());
+            let ended_ns = Some(task.ended_ns.get()).filter(|&ns| ns != 0);
+            let read_at = ended_ns.is_none().then(Instant::now);
+            let now_ns = ended_ns.unwrap_or_else(|| kernel.now_ns());
             let mut own_ns = task.own_ns.get();
             if task.state.get() == TaskState::Registering {
                 own_ns += now_ns.saturating_sub(task.registering_since_ns.get());
@@ -121,6 +124,7 @@ impl Followed {
                 frames.finish(&closer);
                 let open = closer.events.into_inner();
                 segment.events.extend(&open);
+                segment.read_at = read_at;
                 return CurrentSegment { segment, open, beside };
             }
         }
