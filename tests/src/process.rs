@@ -200,10 +200,22 @@ impl Process {
         thread::sleep(Duration::from_millis(100)); // Lets its last words arrive.
         let (stdout, stderr, status) = (self.stdout.text(), self.stderr.text(), self.status());
         panic!(
-            "{} {what}\nstatus: {status:?}\nstdout:\n{stdout}\nstderr:\n{stderr}",
-            self.description
+            "{} {what}\nstatus: {status:?}\nstdout:\n{stdout}\nstderr:\n{stderr}\nthreads:\n{}",
+            self.description,
+            describe_threads(&self.pid().to_string())
         )
     }
+}
+
+/// Where each thread of a process and of its descendants is, which tells why it hangs.
+fn describe_threads(pid: &str) -> String {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let describe = |thread: std::fs::DirEntry| {
+        let read = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        let children: String = read("children").split_whitespace().map(describe_threads).collect();
+        ["stat", "syscall", "stack"].map(read).concat() + &children
+    };
+    threads.map(describe).collect()
 }
 
 impl Drop for Process {

@@ -45,8 +45,8 @@ impl Build {
         Self { folder: build_directory(), sources: CHECKOUT.into(), architecture: ARCH.into() }
     }
 
-    /// That of this checkout for another machine, such as `aarch64`.
-    pub fn cross(architecture: &str, folder: &Path) -> Self {
+    /// That of this checkout for guests of an architecture, such as `aarch64`.
+    pub fn for_guests(architecture: &str, folder: &Path) -> Self {
         Self { folder: folder.to_owned(), architecture: architecture.into(), ..Self::current() }
     }
 
@@ -188,6 +188,10 @@ fn compiler(source: &Path, build: &Build, link: Option<Link>) -> Command {
         other => format!("{other}-linux-gnu-{}", if is_c { "gcc" } else { "g++" }),
     });
     compiler.args(["-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE"]);
+    if build.architecture == "aarch64" {
+        // As distributions do. A CPU without pointer authentication ignores it.
+        compiler.arg("-mbranch-protection=standard");
+    }
     compiler.arg("-I").arg(build.headers());
     // Binding a symbol at its first call would fault pages in, inside some region.
     compiler.arg("-Wl,-z,now,--gc-sections,--strip-debug");

@@ -87,6 +87,7 @@ pub const GUESTS: Needs = Needs {
         "binutils",
         "cpio",
         "g++",
+        "golang-go",
         "qemu-system-arm",
         "qemu-system-x86",
         "strace",

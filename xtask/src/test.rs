@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use crate::architecture::Architecture;
 use crate::process::{Run, as_root, cargo, is_root, step};
 use crate::programs::Profile;
 use crate::revision::{self, RELEASED};
@@ -58,7 +57,7 @@ pub fn run(options: &Options) -> Result<()> {
     setup::install(&needs::TESTS)?;
     servers::unpack()?;
     pythons::install()?;
-    let suite = step("build", || Suite::build(Architecture::HOST))?;
+    let suite = step("build", Suite::build)?;
 
     let mut outcomes = Vec::new();
     if wanted(Part::Unit) {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use ktau_tests::{CHECKOUT, Process, Redis, lab, require_programs};
+use ktau_tests::{CHECKOUT, Process, Redis, in_guest, lab, require_programs, workload_path};
 
 use super::launch;
 
@@ -37,10 +37,16 @@ fn a_compiles_stacks_are_whole() {
 #[test]
 fn a_stripped_go_program_has_its_names_and_counts() {
     let lab = lab!();
-    require_programs!("go");
-    let (source, program) = (format!("{CHECKOUT}/tests/workloads/frames.go"), lab.path("frames"));
-    Process::run(Command::new("go").args(["build", "-ldflags=-s -w", "-o", &program, &source]))
-        .success();
+    let program = if in_guest() {
+        workload_path("frames_go")
+    } else {
+        require_programs!("go");
+        let (source, program) =
+            (format!("{CHECKOUT}/tests/workloads/frames.go"), lab.path("frames"));
+        Process::run(Command::new("go").args(["build", "-ldflags=-s -w", "-o", &program, &source]))
+            .success();
+        program.into()
+    };
     let report = launch(&lab, &Command::new(program)).report;
     let count = |name| report.sum(|it| it.stacks().getppids_in(name));
     assert_eq!(["main.left", "main.right"].map(count), [5000, 10_000]);

@@ -46,6 +46,9 @@ pub fn pack(folder: &Path, suite: &Suite, batches: &[String]) -> Result<PathBuf>
     for library in system.libraries(programs.into_iter().map(|(program, _)| program).collect())? {
         fs::copy(system.file(&library), prepared(&root, &library)?)?;
     }
+    let mut go = command("go");
+    go.env("GOARCH", suite.architecture.debian_name()).args(["build", "-ldflags=-s -w", "-o"]);
+    go.arg(root.join("ktau/workloads/frames_go")).arg("tests/workloads/frames.go").run()?;
     fs::copy(system.busybox()?, prepared(&root, Path::new("bin/busybox"))?)?;
     fs::write(root.join("batches"), batches.join("\n") + "\n")?;
     fs::write(root.join("init"), include_str!("init.sh"))?;
