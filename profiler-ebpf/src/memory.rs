@@ -1,11 +1,13 @@
 //! Reads kernel memory, and words of the current thread's.
 //!
-//! A wrong address does no harm here: the verifier refuses a program whose loads it cannot check,
-//! and the loads that it allows give 0 where there is no memory.
+//! A wrong kernel address does no harm here: the verifier refuses a program whose loads it cannot
+//! check, and the loads that it allows give 0 where there is no memory. A null or user address is
+//! another matter ([`Arch::JIT_CHECKS_ADDRESSES`]), and must be read as an [`Address`].
 
 use aya_ebpf::helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user};
 use ktau_common::config::CAST_STAND_IN;
 
+use crate::arch::{Arch, Native, is_user_address};
 use crate::config::{config, has_typed_tasks};
 
 /// # Safety
@@ -39,6 +41,7 @@ impl Typed {
         unsafe { self.0.wrapping_add(offset as usize).cast::<T>().read_volatile() }
     }
 
+    /// Read no field of the result where it may be null.
     #[inline(always)]
     pub fn follow(self, offset: u32) -> Self {
         Self(self.field(offset))
@@ -50,7 +53,7 @@ impl Typed {
     }
 }
 
-/// Any kernel address.
+/// Any kernel address, or null.
 #[derive(Clone, Copy)]
 pub struct Address(pub u64);
 
@@ -59,7 +62,11 @@ impl Address {
     pub fn field<T: Plain>(self, offset: u32) -> T {
         let word_type = config!(word_type);
         if size_of::<T>() <= size_of::<u64>() && cfg!(not(feature = "baseline")) && word_type != 0 {
-            return cast(self.0 + u64::from(offset), word_type).load(0);
+            let address = self.0 + u64::from(offset);
+            if !Native::JIT_CHECKS_ADDRESSES && is_user_address(address) {
+                return T::default();
+            }
+            return cast(address, word_type).load(0);
         }
         self.copied(offset)
     }

@@ -105,6 +105,7 @@ fn forget_calls(thread: Thread, stack_pointer: u64) {
 pub fn is_stepping(thread: Thread) -> bool {
     thread.has(TaskOptions::STREAM) && config!(offsets.uprobe_task_active) != 0 && {
         let state = KernelTask::current().0.follow(config!(offsets.task_utask));
-        !state.follow(config!(offsets.uprobe_task_active)).0.is_null()
+        // It is null until the thread has met a uprobe.
+        !state.0.is_null() && !state.follow(config!(offsets.uprobe_task_active)).0.is_null()
     }
 }

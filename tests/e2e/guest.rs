@@ -104,6 +104,31 @@ fn threads_that_reuse_ids_inherit_no_counts() {
     assert!(workers.iter().all(|worker| worker.total.getppids() == 1));
 }
 
+/// The fault would take the `mmap_lock` of whichever process is running, which can deadlock it.
+#[test]
+#[ignore = "runs in the guests of `cargo xtask test --all`"]
+#[cfg(target_arch = "aarch64")]
+fn no_ebpf_program_loads_from_a_null_pointer() {
+    use ktau_tests::{Process, shell};
+
+    assert!(in_guest());
+    let lab = lab!();
+    let tracing = |script: &str| {
+        Process::run(&shell(&format!("cd /sys/kernel/tracing && {script}"))).success().stdout
+    };
+    tracing(
+        "mount -t tracefs none . && cd \"$PWD\" && echo p:fault ex_handler_bpf >kprobe_events \
+         && echo 1 >events/kprobes/enable",
+    );
+    let mut machine = lab.ktaud(&["--all", "--stacks"]).start();
+    machine.process.await_stderr("ktaud: attached");
+    let probed = lab.ktaud(&["--probe", "outer"]).launch(&workload("probed", &["nested"]));
+    assert_eq!(probed.finish().success().report.function("outer").calls, 3);
+    machine.detach();
+    let counts = tracing("cat kprobe_profile && echo 0 >events/kprobes/enable && umount -l .");
+    assert_eq!(Vec::from_iter(counts.split_whitespace()), ["fault", "0", "0"]);
+}
+
 /// These come last, because only a reboot undoes them.
 mod irreversible {
     use ktau_tests::{Process, lab, workload};

@@ -14,7 +14,7 @@ use super::{interpreter, ring, tables};
 use crate::config::config;
 use crate::kernel::{self, KernelTask};
 use crate::maps::{self, Urgency};
-use crate::memory::{self, Address, Typed};
+use crate::memory::{self, Address};
 use crate::repeat::{Next, repeat};
 use crate::wait_state::has_waits;
 
@@ -141,7 +141,7 @@ fn send_program(thread: &Task, task: KernelTask) -> Option<bool> {
         (record.start, record.bytes) = (memory.field(config!(stack_offsets.mm_start_code)), 0);
         record.entry_point = task.registers().instruction_pointer();
         record.vdso = memory.field(config!(stack_offsets.mm_vdso));
-        let file = memory.untyped().follow(config!(stack_offsets.mm_exe_file));
+        let file = memory.follow(config!(stack_offsets.mm_exe_file));
         // The daemon must open the program before anybody deletes it.
         send_mapping(buffer, thread, file, maps::wakeup_flags(true))
     })
@@ -189,8 +189,8 @@ fn forget_stacks(state: &ThreadStack, is_new_process: bool) {
 }
 
 #[inline(always)]
-fn memory_of(task: KernelTask) -> Typed {
-    task.0.follow(config!(stack_offsets.task_mm))
+fn memory_of(task: KernelTask) -> Address {
+    task.0.follow(config!(stack_offsets.task_mm)).untyped()
 }
 
 #[inline(always)]
@@ -205,7 +205,7 @@ fn below(top: u64, bytes: u64) -> Extent {
 
 /// A record's size must be a constant, so there are three to choose from.
 #[inline(always)]
-fn send_command(thread: &Task, memory: Typed) {
+fn send_command(thread: &Task, memory: Address) {
     let start: u64 = memory.field(config!(stack_offsets.mm_arg_start));
     let arguments = Extent::from(start..memory.field(config!(stack_offsets.mm_arg_end)));
     match arguments.bytes {
