@@ -92,7 +92,7 @@ fn strace_agrees_on_tar() {
         fs::write(lab.path(&format!("tree/{number}")), "x".repeat(number * 500)).unwrap();
     }
     let calls = assert_strace_agrees(&lab, Command::new("tar").args(["-czf", "tree.tgz", "tree"]));
-    assert!(calls["read"] >= 50);
+    assert!(calls["openat"] >= 50);
 }
 
 #[test]

@@ -30,7 +30,8 @@ static void allocate(void) {
 }
 
 static void doze(void) {
-    for (int nap = 0; nap < 20; nap++) sleep_ms(1);
+    // On a virtual CPU, a nap may be over before the thread has left it.
+    for (long end = usage().ru_nvcsw + 20; usage().ru_nvcsw < end;) sleep_ms(1);
 }
 
 static void compete(void) { spin_until_preempted(10); }

@@ -87,7 +87,6 @@ pub const GUESTS: Needs = Needs {
         "binutils",
         "cpio",
         "g++",
-        "golang-go",
         "qemu-system-arm",
         "qemu-system-x86",
         "strace",

@@ -50,7 +50,7 @@ while read -r batch; do
         start_systemd
     fi
     # shellcheck disable=SC2086 # A batch is a list of arguments.
-    /ktau/e2e --color never --nocapture --skip "$skipped" $batch </dev/null || echo failed >/verdict
+    /ktau/e2e --color never --skip "$skipped" $batch </dev/null || echo failed >/verdict
 done </batches
 [ ! -e /units.log ] || cat /units.log
 echo "guest verdict: $(cat /verdict)"

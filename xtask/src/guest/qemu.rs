@@ -18,9 +18,9 @@ use crate::process::command;
 const KERNEL_ARGUMENTS: &str = "quiet panic=-1 oops=panic softlockup_panic=1 \
     mitigations=off no_timer_check preempt=full ktau_test_guest";
 
-/// A guest's clock advances by 2 ns for each instruction, and skips the time for which it is idle.
-/// On this machine's clock, a guest on a busy host would do little but serve its timer, and the time
-/// limits of ktau's clients would run out.
+/// An aarch64 guest's clock advances by 2 ns for each instruction, and skips the time for which it
+/// is idle. On this machine's clock, so slow a guest would do little but serve its timer, and the
+/// time limits of ktau's clients would run out. With it an x86_64 guest cannot start its second CPU.
 const CLOCK: &str = "shift=1,sleep=off";
 
 /// A guest that prints nothing for this long has hung.
@@ -39,7 +39,10 @@ pub fn boot(image: &Image, kernel: &Path, name: &str) -> Result<()> {
         Architecture::Aarch64 => ("-machine virt,gic-version=3 -cpu neoverse-n1", "ttyAMA0"),
     };
     qemu.args(machine.split(' '));
-    qemu.args(["-accel", "tcg,thread=single", "-icount", CLOCK, "-smp", "2", "-m", "3G"]);
+    if image.architecture == Architecture::Aarch64 {
+        qemu.args(["-icount", CLOCK]);
+    }
+    qemu.args(["-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"]);
     qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"]);
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(&image.archive);
     // Linux 5.10 cannot tell one uprobe from another. A test of its own holds the refusal.

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::system::System;
-use crate::paths;
 use crate::process::{Run, command};
 use crate::test_suite::Suite;
+use crate::{conda, paths};
 
 /// What `cargo build` gives the guests, besides the tests and the compiled workloads.
 const BUILT: &[&str] = &["ktaud", "ktau", "libktau.so", "libktau.so.0"];
@@ -46,7 +46,8 @@ pub fn pack(folder: &Path, suite: &Suite, batches: &[String]) -> Result<PathBuf>
     for library in system.libraries(programs.into_iter().map(|(program, _)| program).collect())? {
         fs::copy(system.file(&library), prepared(&root, &library)?)?;
     }
-    let mut go = command("go");
+    let mut go = command(newest_go()?);
+    go.env("CGO_ENABLED", "0");
     go.env("GOARCH", suite.architecture.debian_name()).args(["build", "-ldflags=-s -w", "-o"]);
     go.arg(root.join("ktau/workloads/frames_go")).arg("tests/workloads/frames.go").run()?;
     fs::copy(system.busybox()?, prepared(&root, Path::new("bin/busybox"))?)?;
@@ -64,4 +65,13 @@ fn prepared(root: &Path, place: &Path) -> Result<PathBuf> {
     let path = root.join(place);
     fs::create_dir_all(path.with_file_name(""))?;
     Ok(path)
+}
+
+/// On aarch64, Debian's Go drops the frame pointer where it switches stacks.
+fn newest_go() -> Result<PathBuf> {
+    let prefix = paths::tools()?.join("go");
+    if !prefix.exists() {
+        conda::install(&prefix, &["go-nocgo"])?;
+    }
+    Ok(prefix.join("bin/go"))
 }
