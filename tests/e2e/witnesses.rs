@@ -31,7 +31,9 @@ fn kernel_counters_of_faults_and_switches_agree() {
 
 #[test]
 fn kernel_counters_of_interrupts_and_softirqs_agree() {
-    let run = lab!().launch(&workload("witness", &["interrupts"]));
+    // The kernel would count the interrupts of ktau's samples too, which ktau leaves out.
+    let (lab, witness) = (lab!(), workload("witness", &["interrupts"]));
+    let run = lab.ktaud(&["--no-stacks"]).launch(&witness).finish().success();
     let witnessed = assert_within_bounds(&run);
     assert!(witnessed[ktau_tests::TIMER_IRQ] >= 5 && witnessed["TIMER"] >= 5);
 }

@@ -34,8 +34,12 @@ impl ReplySocket {
         };
         let taken = owner
             .and_then(|it| pidfd_getfd(it, request.descriptor as i32, PidfdGetfdFlags::empty()));
-        let has_leader = || std::fs::read_link(format!("/proc/{}/exe", ids.pid)).is_ok();
-        let socket = taken.map_err(|error| explain(error, is_through_leader && !has_leader()))?;
+        // The kernel may deny a leader that has begun to exit, while that still has its program.
+        let leader_has_exited = |error| {
+            error == Errno::SRCH || std::fs::read_link(format!("/proc/{}/exe", ids.pid)).is_err()
+        };
+        let socket =
+            taken.map_err(|error| explain(error, is_through_leader && leader_has_exited(error)))?;
         if rustix::net::sockopt::socket_type(&socket).is_err() {
             // Even closing a file waits for its file system.
             let _ = std::thread::Builder::new().spawn(move || drop(socket));
