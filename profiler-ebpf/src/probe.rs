@@ -25,6 +25,8 @@ const SAME_STACK_BYTES: u64 = 64 << 10;
 
 #[uprobe]
 pub fn probe_hit(context: ProbeContext) -> u32 {
+    #[cfg(not(feature = "baseline"))]
+    avoid_private_stack(&context);
     let Some(thread) = Thread::current().filter(|thread| thread.has(TaskOptions::STREAM)) else {
         return 0;
     };
@@ -52,6 +54,20 @@ pub fn probe_hit(context: ProbeContext) -> u32 {
     thread.stream(kernel::now_ns(), StreamEvent::ProbeHit { cookie, stack_pointer, cpu_flags });
     thread.0.in_probe.set(0);
     0
+}
+
+/// Since Linux 6.13 a program's stack may be the CPU's own, which a thread that preempts this program
+/// and hits a probe would overwrite. A program with a tail call, even a dead one, keeps its task's.
+#[cfg(not(feature = "baseline"))]
+#[inline(always)]
+fn avoid_private_stack(context: &ProbeContext) {
+    use aya_ebpf::helpers::generated::bpf_tail_call;
+
+    static IS_REACHED: u64 = 0;
+    if crate::config::configured(&IS_REACHED) != 0 {
+        // SAFETY: the verifier knows the constant, and removes the call.
+        unsafe { bpf_tail_call(context.as_ptr(), core::ptr::null_mut(), 0) };
+    }
 }
 
 /// Tells the daemon of the probed calls that the current thread has left unseen.

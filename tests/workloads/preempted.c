@@ -6,6 +6,7 @@
 #define THREADS 4
 #define CALLS 20000
 #define FAULTS 2000
+#define PROBED_CALLS 2000
 
 static volatile int finished;
 
@@ -16,6 +17,13 @@ static void *work(void *unused) {
         WORK("calls", round * CALLS);
         REGION("faults", touch(pages, round * FAULTS));
     }
+    return unused;
+}
+
+PROBED void probed(void) { compute(1); }
+
+static void *hit_probes(void *unused) {
+    for (int call = 0; call < PROBED_CALLS; call++) probed();
     return unused;
 }
 
@@ -30,7 +38,7 @@ static void *preempt(void *unused) {
     return unused;
 }
 
-int main(void) {
+static void run_preempted(void *(*work)(void *)) {
     pin();
     pthread_t preempter = start_thread(preempt, 0), workers[THREADS];
     for (int index = 0; index < THREADS; index++) workers[index] = start_thread(work, 0);
@@ -38,3 +46,8 @@ int main(void) {
     finished = 1;
     join(preempter);
 }
+
+static void regions(void) { run_preempted(work); }
+static void probes(void) { run_preempted(hit_probes); }
+
+MAIN(MODE(regions), MODE(probes))
