@@ -51,12 +51,13 @@ const SHARED_TESTS: &[&str] = &[
     "preemption::",
     "counters::software",
     "serve_traces::runs_share",
-    "waits::causes::a_chain",
-    "waits::causes::a_slow_upstream",
-    "waits::causes::an_interrupt",
     "security::counters",
     "security::a_setuid",
 ];
+
+/// More of those, which run alone: another test's ktaud would be the true cause of their waits.
+const WAIT_TESTS: &[&str] =
+    &["waits::causes::a_chain", "waits::causes::a_slow_upstream", "waits::causes::an_interrupt"];
 
 /// In place of a batch, this makes systemd the guest's first process, which runs the other batches.
 const START_SYSTEMD: &str = "start systemd";
@@ -78,6 +79,7 @@ impl Image {
         let batches = if filters.is_empty() {
             vec![
                 SHARED_TESTS.join(" "),
+                format!("--test-threads 1 {}", WAIT_TESTS.join(" ")),
                 "--ignored --test-threads 1 guest:: whole:: --skip irreversible::".into(),
                 START_SYSTEMD.into(),
                 "--ignored --test-threads 1 systemd::".into(),
@@ -97,7 +99,7 @@ impl Image {
 /// A test that is renamed would otherwise leave the guests unnoticed.
 fn ensure_shared_tests_exist(suite: &Path) -> Result<()> {
     let tests = command(suite).arg("--list").read()?;
-    for name in SHARED_TESTS {
+    for name in SHARED_TESTS.iter().chain(WAIT_TESTS) {
         ensure!(tests.contains(name), "no test is called {name}: correct the list in {}", file!());
     }
     Ok(())
