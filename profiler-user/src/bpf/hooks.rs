@@ -118,9 +118,9 @@ pub fn attach(programs: &mut Ebpf, btf: &Btf, wanted: Wanted) -> Result<Coverage
         fault_cpus: Vec::new(),
     };
     let mut attacher = Attacher { programs, btf, touched: Vec::new(), coverage };
-    attacher
-        .scheduler(wanted.groups)
-        .context("cannot trace the scheduler: the kernel needs CONFIG_BPF_EVENTS")?;
+    attacher.scheduler(wanted.groups).context(
+        "cannot trace the scheduler: the kernel needs CONFIG_BPF_EVENTS and its eBPF JIT",
+    )?;
     if wanted.sees_syscalls() {
         attacher
             .tracepoints(&["sys_enter", "sys_exit"])
