@@ -40,6 +40,7 @@ pub struct WaitQuery {
     pub session: SessionId,
     pub handle: Handle,
     pub pid: u32,
+    pub tid: u32,
     pub has_ended: bool,
     /// When the thread was read, and its state and the sleep that it was in at that moment.
     pub now_ns: u64,

@@ -83,6 +83,7 @@ impl<K: Kernel> Tracker<K> {
                 session,
                 handle,
                 pid,
+                tid: thread.tid,
                 has_ended,
                 now_ns,
                 state,

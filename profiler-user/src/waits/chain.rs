@@ -51,10 +51,17 @@ impl History {
     }
 }
 
+/// A thread. Its handle alone may be another's once it has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Followed {
+    pub handle: Handle,
+    pub tid: u32,
+}
+
 /// The followed thread that ended such a wait.
-pub fn waker_of(reason: &RawReason) -> Option<Handle> {
-    match reason.waker.as_deref()? {
-        RawWaker::Task { handle, .. } => *handle,
+pub fn waker_of(reason: &RawReason) -> Option<Followed> {
+    match *reason.waker.as_deref()? {
+        RawWaker::Task { handle, tid, .. } => Some(Followed { handle: handle?, tid }),
         RawWaker::Interrupt(_) | RawWaker::Disk(_) => None,
     }
 }
@@ -66,11 +73,11 @@ pub fn find<'a>(
     reason: &RawReason,
     times: Range<u64>,
     queued: &Interned<RawReason>,
-    history_of: impl Fn(Handle) -> Option<&'a History>,
+    history_of: impl Fn(Followed) -> Option<&'a History>,
 ) -> RawChain {
     let (mut chain, mut windows, mut waker) = (RawChain::new(), vec![times], waker_of(reason));
     while chain.len() < MOST_STEPS
-        && let Some(history) = waker.filter(|&waker| waker != waiter).and_then(&history_of)
+        && let Some(history) = waker.filter(|waker| waker.handle != waiter).and_then(&history_of)
     {
         let parts = windows.into_iter().flat_map(|window| history.within(window));
         let (for_cpu, parts): (Vec<_>, Vec<_>) = parts.partition(|&(_, reason)| reason == queued);
@@ -158,7 +165,7 @@ mod tests {
         histories[1].add(1060..1080, sync);
         let queued = woken_by(4, 0);
         histories[0].add(1040..1045, queued.clone());
-        let history_of = |handle: Handle| histories.get(handle.get() as usize - 2);
+        let history_of = |waker: Followed| histories.get(waker.handle.get() as usize - 2);
         let chain = find(Handle::new(1).unwrap(), &woken_by(2, 2), 1000..1100, &queued, history_of);
         let steps =
             Vec::from_iter(chain.iter().map(|it| (it.reason.routine, it.time_ns, it.queued_ns)));

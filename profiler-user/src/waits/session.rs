@@ -1,5 +1,6 @@
 //! Takes a session's records of waits one by one.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use ktau_common::wait::sums::{OF_ERRORS, OF_IO, Sum};
 use ktau_common::wait::{WaitFlags, WaitKey};
 use ktau_core::{Key, Kind};
 
-use super::chain::{self, History};
+use super::chain::{self, Followed, History};
 use super::names::{Names, Programs};
 use super::object;
 use super::reported::Reported;
@@ -29,6 +30,8 @@ use crate::model::waits::{
 const ENTRY_BYTES: usize = 192;
 /// How many timeouts on the GIL wait to learn who held it.
 const MOST_TIMEOUTS: usize = 256;
+/// How many threads that have ended are remembered, since the waits that they ended come later.
+const MOST_ENDED_THREADS: usize = 64;
 
 /// A wait with its end and its length.
 type Ended = (RawReason, (u64, u64));
@@ -50,6 +53,7 @@ pub struct SessionWaits {
     options: WaitOptions,
     names: Names,
     threads: HashMap<Handle, Thread>,
+    ended_threads: VecDeque<(Followed, History)>,
     /// The reason of every wait for a CPU. Those are steps of chains only.
     queued: Interned<RawReason>,
     recent: RecentWaits,
@@ -73,14 +77,15 @@ impl SessionWaits {
     pub fn new(tables: Arc<WaitTables>, options: WaitOptions) -> Self {
         let routine = Key::new(Kind::RunQueue, 0).routine();
         let queued = Interned::new(RawReason { routine, ..RawReason::default() });
-        let (names, threads, recent) = Default::default();
-        Self { tables, options, names, threads, queued, recent }
+        let (names, threads, ended_threads, recent) = Default::default();
+        Self { tables, options, names, threads, ended_threads, queued, recent }
     }
 
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         let threads = self.threads.values().map(|it| it.tally.entries() + it.history.entries() / 8);
-        ENTRY_BYTES * (self.names.entries() + threads.sum::<usize>())
+        let ended = self.ended_threads.iter().map(|(_, history)| history.entries() / 8);
+        ENTRY_BYTES * (self.names.entries() + threads.chain(ended).sum::<usize>())
     }
 
     pub fn set_arena(&mut self, handle: Handle, arena: Arc<File>) {
@@ -213,10 +218,10 @@ impl SessionWaits {
 
     fn add(&mut self, handle: Handle, (reason, (end_ns, time_ns)): Ended) {
         if let Some(waker) = chain::waker_of(&reason) {
-            self.decide_before(waker, end_ns);
+            self.decide_before(waker.handle, end_ns);
         }
         let times = end_ns.saturating_sub(time_ns)..end_ns;
-        let history_of = |waker| self.threads.get(&waker).map(|thread| &thread.history);
+        let history_of = |waker| self.history_of(waker);
         let chain = chain::find(handle, &reason, times.clone(), &self.queued, history_of);
         let thread = self.threads.entry(handle).or_default();
         let keeps_many = self.options.has_slow_calls;
@@ -229,6 +234,20 @@ impl SessionWaits {
                 .push((handle, RawSingle { reason: reason.clone(), end_ns, time_ns, chain }));
         }
         thread.history.add(times, reason);
+    }
+
+    fn history_of(&self, thread: Followed) -> Option<&History> {
+        let ended = self.ended_threads.iter().rfind(|(ended, _)| *ended == thread);
+        ended.map(|(_, history)| history).or(self.threads.get(&thread.handle).map(|it| &it.history))
+    }
+
+    fn end_thread(&mut self, thread: Followed) {
+        self.names.end_thread(thread.handle);
+        let Some(Thread { history, .. }) = self.threads.remove(&thread.handle) else { return };
+        if self.ended_threads.len() == MOST_ENDED_THREADS {
+            self.ended_threads.pop_front();
+        }
+        self.ended_threads.push_back((thread, history));
     }
 
     /// The thread's figures so far. `sums` are those that the kernel still holds.
@@ -266,8 +285,7 @@ impl SessionWaits {
         }
         tally.lost += reported.of_lost(query.state.events_lost.get());
         if query.has_ended {
-            self.threads.remove(&handle);
-            self.names.end_thread(handle);
+            self.end_thread(Followed { handle, tid: query.tid });
         }
         RawWaits { perf_map: programs.perf_map(pid), ..tally.finish() }
     }
