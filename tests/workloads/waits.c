@@ -115,8 +115,8 @@ PROBED static void *fetch(void *unused) {
     pthread_mutex_lock(&queue_lock);
     is_held = 1;
     CHECK(read(results[0], &byte, 1) == 1);
-    // The threads that it has waited for end meanwhile.
-    sleep_ms(50);
+    // The threads that it has waited for end meanwhile, and ktaud learns of that.
+    sleep_ms(150);
     pthread_mutex_unlock(&queue_lock);
     return unused;
 }
