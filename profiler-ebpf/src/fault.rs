@@ -8,8 +8,8 @@ use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use ktau_common::key::Kind;
 
-use crate::arch::{self, Arch, Native};
-use crate::memory::Typed;
+use crate::arch::{Arch, Native};
+use crate::memory::{Typed, is_user_address};
 use crate::thread::Thread;
 #[cfg(bpf_target_arch = "x86_64")]
 use crate::{config::config, kernel::KernelTask};
@@ -36,7 +36,7 @@ pub fn page_fault_kernel(context: BtfTracePointContext) -> i32 {
 #[perf_event]
 pub fn page_fault(context: PerfEventContext) -> u32 {
     let event = Typed(context.as_ptr().cast());
-    let is_from_user = arch::is_user_address(event.load(Native::REGISTERS.instruction_pointer));
+    let is_from_user = is_user_address(event.load(Native::REGISTERS.instruction_pointer));
     begin(event.load(Native::SAMPLE_ADDRESS), |thread| {
         if is_from_user {
             stack::enter(thread.0);
@@ -62,7 +62,7 @@ pub fn major_fault(context: PerfEventContext) -> u32 {
 
 #[inline(always)]
 fn begin(address: u64, before: impl FnOnce(Thread)) -> i32 {
-    if arch::is_user_address(address)
+    if is_user_address(address)
         && let Some(thread) = faulting()
     {
         before(thread);

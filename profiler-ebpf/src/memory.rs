@@ -1,13 +1,14 @@
 //! Reads kernel memory, and words of the current thread's.
 //!
 //! A wrong kernel address does no harm here: the verifier refuses a program whose loads it cannot
-//! check, and the loads that it allows give 0 where there is no memory. A null or user address is
-//! another matter ([`Arch::JIT_CHECKS_ADDRESSES`]), and must be read as an [`Address`].
+//! check, and the loads that it allows give 0 where there is no memory. What may be null must be read
+//! as an [`Address`]: on aarch64 before Linux 6.9, a load from a user address is a page fault of the
+//! current process, which takes its `mmap_lock` and can deadlock it.
 
 use aya_ebpf::helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user};
+use ktau_common::arch::IS_AARCH64;
 use ktau_common::config::CAST_STAND_IN;
 
-use crate::arch::{Arch, Native, is_user_address};
 use crate::config::{config, has_typed_tasks};
 
 /// # Safety
@@ -63,7 +64,7 @@ impl Address {
         let word_type = config!(word_type);
         if size_of::<T>() <= size_of::<u64>() && cfg!(not(feature = "baseline")) && word_type != 0 {
             let address = self.0 + u64::from(offset);
-            if !Native::JIT_CHECKS_ADDRESSES && is_user_address(address) {
+            if IS_AARCH64 && is_user_address(address) {
                 return T::default();
             }
             return cast(address, word_type).load(0);
@@ -83,6 +84,11 @@ impl Address {
     pub fn follow(self, offset: u32) -> Self {
         Self(self.field(offset))
     }
+}
+
+#[inline(always)]
+pub fn is_user_address(address: u64) -> bool {
+    address as i64 >= 0
 }
 
 /// The verifier reduces this to a move, so a read is one load where [`read_into`] is three calls.

@@ -5,8 +5,8 @@ use aya_ebpf::programs::PerfEventContext;
 use ktau_common::slot::Level;
 use ktau_common::stack::costs::{kernel_sample_key, sample_key};
 
-use crate::arch::{self, Arch, Native};
-use crate::memory::Typed;
+use crate::arch::{Arch, Native};
+use crate::memory::{Typed, is_user_address};
 use crate::stack;
 use crate::thread::Thread;
 
@@ -19,7 +19,7 @@ pub fn sample(context: PerfEventContext) -> u32 {
     let was_seen = thread.frames().disown_irq();
     let event = Typed(context.ctx.cast());
     let mut key = sample_key(event.load(Native::SAMPLE_PERIOD));
-    if !arch::is_user_address(event.load(Native::REGISTERS.instruction_pointer)) {
+    if !is_user_address(event.load(Native::REGISTERS.instruction_pointer)) {
         if !thread.frames().wants_kernel_sample() {
             return 0;
         }

@@ -26,8 +26,6 @@ impl Arch for Aarch64 {
     const COMPAT_STATUS: u32 = 1 << 22;
     /// So are the interrupts between CPUs.
     const TIMER_IS_A_DEVICE: bool = true;
-    /// Only since Linux 6.9 does the verifier add a check.
-    const JIT_CHECKS_ADDRESSES: bool = false;
     const USER_ADDRESSES_END: u64 = 1 << 48;
     const REGISTERS: Offsets = Offsets {
         syscall_number: 280,

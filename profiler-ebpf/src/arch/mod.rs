@@ -38,9 +38,6 @@ pub trait Arch {
     const COMPAT_STATUS: u32;
     /// Whether the timer has a handler like any device's, rather than tracepoints of its own.
     const TIMER_IS_A_DEVICE: bool;
-    /// Whether a load from a null or user address is skipped. Otherwise it is a page fault of the
-    /// current process, which takes that one's `mmap_lock` and can deadlock it.
-    const JIT_CHECKS_ADDRESSES: bool;
     /// A program gets higher addresses only by asking for them.
     const USER_ADDRESSES_END: u64;
     const REGISTERS: Offsets;
@@ -60,9 +57,4 @@ pub trait Arch {
 
     /// Of the current task.
     fn preempt_count(task: Typed, run_queue: Typed) -> u32;
-}
-
-#[inline(always)]
-pub fn is_user_address(address: u64) -> bool {
-    address as i64 >= 0
 }

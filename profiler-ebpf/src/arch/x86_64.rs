@@ -15,7 +15,6 @@ impl Arch for X86_64 {
     /// `TS_COMPAT`, in `status`.
     const COMPAT_STATUS: u32 = 2;
     const TIMER_IS_A_DEVICE: bool = false;
-    const JIT_CHECKS_ADDRESSES: bool = true;
     const USER_ADDRESSES_END: u64 = 1 << 47;
     const REGISTERS: Offsets = Offsets {
         syscall_number: 120,
