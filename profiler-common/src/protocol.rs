@@ -142,8 +142,8 @@ pub enum Op {
     /// The operand is a [`RegisterReply::spare_slot`]. If the daemon has read that, it is offered
     /// to the thread, and its generation becomes 0.
     ClaimSpare = 20,
-    /// The operand is echoed as by [`Op::Begin`], but only if a signal has stopped the daemon.
-    IsDaemonStopped = 21,
+    /// The operand is echoed as by [`Op::Begin`], but only if the daemon is stopped or exiting.
+    HasDaemonHalted = 21,
     /// The operand is the address at which the client keeps the address of the thread's call tree,
     /// so that a wait can be given its region.
     ArenaLink = 22,
@@ -187,7 +187,7 @@ impl Op {
             13 => Self::AnnounceSlowPath,
             14 => Self::Refresh,
             20 => Self::ClaimSpare,
-            21 => Self::IsDaemonStopped,
+            21 => Self::HasDaemonHalted,
             22 => Self::ArenaLink,
             _ => return None,
         };

@@ -11,7 +11,7 @@ use ktau_common::task::{ExitWork, TaskOptions, TaskState, TaskTraits};
 
 use crate::arch::{Arch, Native, Registers};
 use crate::config::{config, sees_syscalls};
-use crate::kernel::{self, KernelTask};
+use crate::kernel::{self, KernelTask, PF_EXITING};
 use crate::maps::{self, SPARE_SLOTS, Urgency};
 use crate::memory::Address;
 use crate::thread::Thread;
@@ -77,8 +77,8 @@ pub fn obey(thread: Thread, registers: Registers, number: u32) -> bool {
         Op::Refresh => refresh(thread),
         Op::ClaimSpare => claim_spare(thread, operand as u32),
         Op::ArenaLink => wait::tables::link_arena(thread, operand),
-        Op::IsDaemonStopped if is_daemon_stopped() => echo(thread, operand),
-        Op::IsDaemonStopped => {}
+        Op::HasDaemonHalted if has_daemon_halted() => echo(thread, operand),
+        Op::HasDaemonHalted => {}
     }
     true
 }
@@ -100,11 +100,13 @@ fn echo(thread: Thread, cookie: u64) {
     }
 }
 
+/// These programs outlive a killed daemon, by seconds where the kernel is slow to detach them.
 #[inline(always)]
-fn is_daemon_stopped() -> bool {
+fn has_daemon_halted() -> bool {
     maps::control().is_some_and(|control| {
         let daemon = Address(control.daemon_task.get());
         daemon.field::<u32>(config!(offsets.task_state)) & TASK_STOPPED != 0
+            || daemon.field::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0
     })
 }
 

@@ -11,7 +11,7 @@ use crate::memory::{Address, Typed};
 
 /// `PF_IO_WORKER | PF_KTHREAD`
 const KERNEL_WORKER_FLAGS: u32 = 0x10 | 0x20_0000;
-const PF_EXITING: u32 = 4;
+pub const PF_EXITING: u32 = 4;
 /// `struct upid` is a number and, after it, a pointer to the namespace.
 const UPID_BYTES: u32 = 16;
 const UPID_NAMESPACE: u32 = 8;
@@ -89,6 +89,12 @@ impl KernelTask {
     #[inline(always)]
     pub fn runtime_ns(self) -> u64 {
         self.0.field(config!(offsets.task_runtime))
+    }
+
+    /// Its `struct mm_struct`. Null for a kernel thread, and late in an exit.
+    #[inline(always)]
+    pub fn memory(self) -> Address {
+        self.0.follow(config!(stack_offsets.task_mm)).untyped()
     }
 
     #[inline(always)]

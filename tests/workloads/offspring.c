@@ -22,20 +22,27 @@ static void start_program(void) {
 
 static void nothing(void) {}
 
-// Records nothing itself. For each line it prints how long its slowest offspring took, in ms.
+// Of this process's threads, and of the children that it has reaped.
+static long voluntary_switches(void) {
+    struct rusage own, children;
+    CHECK(getrusage(RUSAGE_SELF, &own) == 0 && getrusage(RUSAGE_CHILDREN, &children) == 0);
+    return own.ru_nvcsw + children.ru_nvcsw;
+}
+
+// Records nothing itself. For each line it prints the most sleeps that one offspring cost.
 static void on_request(void) {
     say("ready");
     while (await_line() >= 0) {
-        long long slowest = 0;
+        long most = 0;
         for (int turn = 0; turn < 6; turn++) {
-            long long start = clock_ns(CLOCK_MONOTONIC);
+            long before = voluntary_switches();
             if (turn % 3 == 0) start_child();
             if (turn % 3 == 1) join(start_thread(record, 1));
             if (turn % 3 == 2) start_program();
-            long long length = clock_ns(CLOCK_MONOTONIC) - start;
-            if (length > slowest) slowest = length;
+            long sleeps = voluntary_switches() - before;
+            if (sleeps > most) most = sleeps;
         }
-        say("slowest %lld", slowest / 1000000);
+        say("sleeps %ld", most);
     }
 }
 

@@ -42,9 +42,9 @@ pub fn is_deaf(attach_state: AttachState) -> bool {
     process_slot::get(attach_state).is_some_and(|slot| !(0..4).any(|_| echoes(slot, Op::Begin)))
 }
 
-/// Whether its programs say that it is stopped.
-pub fn is_stopped(attach_state: AttachState) -> bool {
-    process_slot::get(attach_state).is_some_and(|slot| echoes(slot, Op::IsDaemonStopped))
+/// Whether its programs say that it is stopped or exiting.
+pub fn is_reported_halted(attach_state: AttachState) -> bool {
+    process_slot::get(attach_state).is_some_and(|slot| echoes(slot, Op::HasDaemonHalted))
 }
 
 /// The pid that the daemon left when it woke this very process. A child may see other pids.

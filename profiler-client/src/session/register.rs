@@ -33,7 +33,7 @@ pub fn request(attach_state: AttachState) -> Option<(ThreadMemory, RegisterReply
     }
     let may_ask = seconds() >= BACKOFF_ENDS.load(Relaxed)
         && control_page::attach_state().token() == attach_state.token()
-        && !daemon::is_stopped(attach_state);
+        && !daemon::is_reported_halted(attach_state);
     let Some([ours, theirs]) = may_ask.then(socket_pair).flatten() else {
         // This only has the loss counted.
         ask(NO_DESCRIPTOR);
@@ -42,14 +42,14 @@ pub fn request(attach_state: AttachState) -> Option<(ThreadMemory, RegisterReply
     ask(theirs.0 as u32);
     let has_slot = process_slot::get(attach_state).is_some();
     let mut waited = daemon::wait(&ours, TIMEOUT, || match has_slot {
-        true => daemon::is_deaf(attach_state) || daemon::is_stopped(attach_state),
+        true => daemon::is_deaf(attach_state) || daemon::is_reported_halted(attach_state),
         false => daemon::pid(attach_state).is_some_and(daemon::has_halted),
     });
     drop(theirs);
     // Just before it answers a child, the daemon turns the echoes from the parent's slot to the new
     // one. By then it holds the other end of the socket, which otherwise has just hung up.
     if waited == Waited::GaveUp && process_slot::is_inherited(attach_state, process::lineage()) {
-        waited = daemon::wait(&ours, TIMEOUT, || daemon::is_stopped(attach_state));
+        waited = daemon::wait(&ours, TIMEOUT, || daemon::is_reported_halted(attach_state));
     }
     if waited != Waited::Answered {
         if !has_slot {

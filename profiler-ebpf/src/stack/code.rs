@@ -106,7 +106,7 @@ fn begin(thread: &Task, is_process: bool) -> Option<&'static ThreadStack> {
 #[inline(never)]
 pub fn executed(thread: &Task) {
     let task = KernelTask::current();
-    let memory = memory_of(task);
+    let memory = task.memory();
     send_command(thread, memory);
     let Some(state) = tables::thread_stack(thread).filter(|_| tables::has_stacks(thread)) else {
         // Locks are named by the files that they lie in.
@@ -135,7 +135,7 @@ pub fn executed(thread: &Task) {
 
 #[inline(always)]
 fn send_program(thread: &Task, task: KernelTask) -> Option<bool> {
-    let memory = memory_of(task);
+    let memory = task.memory();
     with_buffer(|buffer| {
         let record = &mut buffer.mapping.record;
         (record.start, record.bytes) = (memory.field(config!(stack_offsets.mm_start_code)), 0);
@@ -189,13 +189,8 @@ fn forget_stacks(state: &ThreadStack, is_new_process: bool) {
 }
 
 #[inline(always)]
-fn memory_of(task: KernelTask) -> Address {
-    task.0.follow(config!(stack_offsets.task_mm)).untyped()
-}
-
-#[inline(always)]
 fn main_stack(task: KernelTask) -> Extent {
-    below(memory_of(task).field(config!(stack_offsets.mm_start_stack)), MAIN_STACK_BYTES)
+    below(task.memory().field(config!(stack_offsets.mm_start_stack)), MAIN_STACK_BYTES)
 }
 
 #[inline(always)]

@@ -8,7 +8,6 @@ use ktau_common::task::Task;
 
 use super::buffer::{Buffer, read_user, with_buffer};
 use super::{interpreter, ring, scan, tables};
-use crate::config::config;
 use crate::kernel::KernelTask;
 use crate::maps::Urgency;
 use crate::repeat::{Next, repeat};
@@ -38,7 +37,7 @@ extern "C" fn identify_stack(thread: u32) -> u32 {
 fn identify_in(thread: &Task, state: &ThreadStack) {
     let Some(code) = tables::process_code(state.pid.get()) else { return };
     // A kernel thread has no stack of this kind, and one that is exiting keeps its last.
-    if KernelTask::current().0.follow(config!(stack_offsets.task_mm)).0.is_null() {
+    if KernelTask::current().memory().0 == 0 {
         return;
     }
     let id = with_buffer(|buffer| {

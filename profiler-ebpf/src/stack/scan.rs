@@ -63,7 +63,7 @@ pub fn scan(buffer: &mut Buffer, state: &ThreadStack) {
 /// Small numbers and pointers into the heap vary from one event to the next, and are not code.
 #[inline(always)]
 fn choose_pointers(buffer: &mut Buffer, stack_pointer: u64) {
-    let memory = KernelTask::current().0.follow(config!(stack_offsets.task_mm));
+    let memory = KernelTask::current().memory();
     let lowest = memory.field::<u64>(config!(stack_offsets.mm_start_code)).min(LOW_MAPPINGS);
     buffer.scan.pointers = (lowest.max(PAGE_BYTES)..Native::USER_ADDRESSES_END).into();
     let heap_start = memory.field(config!(stack_offsets.mm_start_brk));

@@ -1,18 +1,43 @@
 //! A program goes on as it would: with its daemon gone, under sanitizers, and at its limits.
 
 use std::fs;
+use std::os::fd::OwnedFd;
 
-use ktau_tests::{Lab, Process, Report, Signal, built, eventually, lab, workload, wrapped};
+use ktau_tests::{
+    Lab, Process, Report, Session, Signal, built, eventually, lab, workload, wrapped,
+};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::by_itself;
 
-/// The library's timeouts are a second and more, and no load makes a start take that long.
+/// In a network namespace of their own, new programs ask no other test's daemon.
+fn attach_to_offspring(lab: &Lab) -> (Process, Session) {
+    let command = wrapped(&["unshare", "--net"], &workload("offspring", &["on_request"]));
+    let target = Process::serving(&command);
+    let enter = ["nsenter", "--net", "--target", &target.pid().to_string()];
+    let session = lab.ktaud(&[]).under(&enter).attach(&[target.pid()]);
+    (target, session)
+}
+
+/// The library waits in sleeps of 5 ms, and its shortest timeout is 200 of them.
 #[track_caller]
 fn assert_no_timeout(target: &mut Process) {
     target.send("1");
-    let line = target.await_stdout("slowest");
-    let slowest_ms: u64 = line.rsplit(' ').next().unwrap().parse().unwrap();
-    assert!(slowest_ms < 900, "{line}");
+    let line = target.await_stdout("sleeps");
+    let sleeps: u64 = line.rsplit(' ').next().unwrap().parse().unwrap();
+    assert!((1..180).contains(&sleeps), "{line}");
+}
+
+/// Copies of the descriptors that keep a process's eBPF programs attached.
+fn bpf_links(pid: u32) -> Vec<OwnedFd> {
+    let process = pidfd_open(Pid::from_raw(pid as i32).unwrap(), PidfdFlags::empty()).unwrap();
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    let is_link = |file: &str| file.replace('-', "_") == "anon_inode:bpf_link";
+    descriptors
+        .filter(|it| fs::read_link(it.path()).is_ok_and(|file| is_link(&file.to_string_lossy())))
+        .map(|it| it.file_name().to_string_lossy().parse().unwrap())
+        .map(|number| pidfd_getfd(&process, number, PidfdGetfdFlags::empty()).unwrap())
+        .collect()
 }
 
 fn await_state(pid: u32, states: &str) {
@@ -28,11 +53,7 @@ fn a_dead_or_stopped_ktaud_holds_up_no_thread_child_or_new_program() {
         // Without a slot, which comes with its first offspring, it has other signs to go by.
         for has_slot in [false, true] {
             let lab = lab!();
-            // In a network namespace of their own, new programs ask no other test's daemon.
-            let command = wrapped(&["unshare", "--net"], &workload("offspring", &["on_request"]));
-            let mut target = Process::serving(&command);
-            let enter = ["nsenter", "--net", "--target", &target.pid().to_string()];
-            let session = lab.ktaud(&[]).under(&enter).attach(&[target.pid()]);
+            let (mut target, session) = attach_to_offspring(&lab);
             if has_slot {
                 assert_no_timeout(&mut target);
             }
@@ -49,6 +70,20 @@ fn a_dead_or_stopped_ktaud_holds_up_no_thread_child_or_new_program() {
             target.finish().success();
         }
     }
+}
+
+/// A busy kernel takes seconds to detach them all.
+#[test]
+fn a_killed_ktaud_whose_programs_are_still_attached_holds_up_nothing() {
+    let lab = lab!();
+    let (mut target, session) = attach_to_offspring(&lab);
+    assert_no_timeout(&mut target);
+    let links = bpf_links(session.process.pid());
+    assert!(!links.is_empty());
+    session.process.signal(Signal::KILL);
+    await_state(session.process.pid(), "ZX");
+    assert_no_timeout(&mut target);
+    target.finish().success();
 }
 
 #[test]
