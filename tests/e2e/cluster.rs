@@ -61,13 +61,16 @@ fn calls_by_rank(report: &Report, function: &str) -> Vec<(u32, u64)> {
 #[test]
 fn the_noisy_process_on_one_ranks_core_is_named() {
     let lab = lab!();
-    require_programs!("mpirun", "mpicc");
+    require_programs!("mpirun", "mpicc", "strip");
     let cpus = usable_cpus();
     require!(cpus.len() >= 2, "it takes two CPUs");
     let _node = lab.serve("socket", &["chrt", "-f", "3"], &[]);
     let solver = solver(&lab, built("libktau.a").to_str());
-    let ranks = [cpus[0], cpus[0], cpus[1], cpus[0]]
-        .map(|cpu| format!("-np 1 taskset -c {cpu} ./ktau run --mpi -o prof -- {solver} 12"));
+    // The service comes before the job, so reading symbols would make it the greater culprit.
+    Process::run(Command::new("strip").arg(&solver)).success();
+    let run = format!("./ktau run --mpi --no-stacks --no-waits -o prof -- {solver} 12");
+    let ranks =
+        [cpus[0], cpus[0], cpus[1], cpus[0]].map(|cpu| format!("-np 1 taskset -c {cpu} {run}"));
     // The machine's other work would be a true culprit too, so the job comes before it.
     let launcher = [&["chrt", "-r", "1"], AS_NOBODY].concat();
     let turn = real_time_turn();
