@@ -122,6 +122,13 @@ impl Report {
         counted.map(|(name, count)| (name.as_str(), *count)).collect()
     }
 
+    /// Those without `culprits_folded`, which tells how many tasks the machine's other work has.
+    pub fn own_losses(&self) -> BTreeMap<&str, u64> {
+        let mut losses = self.actual_losses();
+        losses.remove("culprits_folded");
+        losses
+    }
+
     /// How many warnings contain `text`.
     pub fn warnings_about(&self, text: &str) -> usize {
         self.warnings.iter().filter(|warning| warning.contains(text)).count()

@@ -16,7 +16,7 @@ fn counted(lab: &Lab, mode: &str) -> Run {
 fn tail_calls_jump_tables_and_recursion_pair_up() {
     let run = counted(&lab!(), "flow");
     run.report.assert_work("work", 1, 3);
-    assert_eq!(run.report.actual_losses(), [].into());
+    assert_eq!(run.report.own_losses(), [].into());
     assert_eq!(run.report.warnings, [""; 0]);
     assert!(run.report.threads[0].more["stacks"].is_null());
 }
@@ -47,7 +47,7 @@ fn odd_shapes_are_patched_or_named() {
     {
         assert_eq!(report.warnings_about(warning), 1, "{:?}", report.warnings);
     }
-    assert_eq!(report.actual_losses(), [].into());
+    assert_eq!(report.own_losses(), [].into());
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_longjmp_ends_calls_where_it_lands() {
     report.assert_work("jump_back", 100, 100);
     report.assert_work("between", 100, 0);
     report.assert_work("jump_target", 100, 200);
-    assert_eq!(report.actual_losses(), [("calls_without_stop", 200)].into());
+    assert_eq!(report.own_losses(), [("calls_without_stop", 200)].into());
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn the_calls_of_a_handler_count_even_if_it_interrupts_a_hook() {
     let signals = run("signals");
     assert_calls_are_as_counted(&signals.ktaud.stdout, &signals.report);
     assert_eq!(signals.report.function("in_handler").calls, 600);
-    assert_eq!(signals.report.actual_losses(), [].into());
+    assert_eq!(signals.report.own_losses(), [].into());
     run("signal_jumps").report.assert_work("work", 200, 200);
 }
 
@@ -140,7 +140,7 @@ fn marked_regions_nest_with_patched_functions() {
         assert_eq!(report.function(name).total.getppids(), 40, "{name}");
     }
     assert_eq!(report.warnings_about("ktau's own library"), 1);
-    assert_eq!(report.actual_losses(), [].into());
+    assert_eq!(report.own_losses(), [].into());
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn a_throttled_function_goes_on_counting() {
         assert!(run.ktaud.stdout.contains(&format!("calls {name} {all}\n")), "{name} {all}");
     }
     run.report.assert_work("work", 1, 3);
-    assert_eq!(run.report.actual_losses(), [].into());
+    assert_eq!(run.report.own_losses(), [].into());
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn sqlite_gives_the_same_answers_and_the_calls_that_probes_count() {
     assert_covered("libsqlite3:*", &sqlite(0));
     let run = launch_unharmed(&lab, &["libsqlite3:*"], &sqlite(2000));
     assert!(run.ktaud.stdout.ends_with("ok\n"));
-    assert_eq!(run.report.actual_losses(), [].into());
+    assert_eq!(run.report.own_losses(), [].into());
     assert_as_probed(&lab, "libsqlite3:*", &sqlite(20), 500);
 }
 
