@@ -1,8 +1,7 @@
-use ktau_analysis::diff::Diff;
 use ktau_analysis::overview::Overview;
 use ktau_analysis::ranks::Ranks;
 use ktau_analysis::text::{self, Order, Page, Report, SortKey, Style, View};
-use ktau_analysis::totals::{Totals, TotalsBuilder};
+use ktau_analysis::totals::TotalsBuilder;
 use ktau_core::model::cost::{Calibration, Cost};
 use ktau_core::model::losses::Loss;
 use ktau_core::model::profile::{AllocationSite, Function, LabelTotal, Node, Profile, UserEvent};
@@ -226,6 +225,26 @@ fn the_default_report_fits_a_terminal_and_keeps_names_distinct() {
     assert_eq!(whole_names, [&names[2], &names[3], &names[2], &names[3]], "{text}");
 }
 
+fn diff(runs: [Profile; 2]) -> String {
+    let runs = runs.map(|profile| (profile.clone(), Overview::of(&profile)));
+    let mut page = Page::new(Style::default());
+    text::diff::write(&mut page, runs, &Order::default());
+    squeezed(&page.take())
+}
+
+#[test]
+fn a_diff_of_two_jobs_leaves_their_launchers_out() {
+    let job = |(launch_ns, solve_ns)| {
+        let mut job = Fixture::new("job");
+        job.calls(&["launch"], 1, launch_ns, &[]).end_thread(9).name = "mpirun".into();
+        job.calls(&["solve"], 1, solve_ns, &[]).end_thread(0).rank = Some(0);
+        job.finish()
+    };
+    let text = diff([(90_000_000, 2_000_000), (10_000_000, 5_000_000)].map(job));
+    assert!(text.contains("+3.00 ms") && !text.contains("80.0 ms"), "{text}");
+    assert_eq!(text.matches("without a rank (mpirun)").count(), 2, "{text}");
+}
+
 #[test]
 fn a_diff_names_the_function_and_the_group() {
     let mut after = Fixture::new("run");
@@ -235,12 +254,7 @@ fn a_diff_names_the_function_and_the_group() {
         0,
         &[KernelSpan::blocked_in("fsync", 9_000_000)],
     );
-    let diff = Diff(
-        [server(), after.finish()].map(|profile| (profile.clone(), Totals::of(&profile.threads))),
-    );
-    let mut page = Page::new(Style::default());
-    text::diff::write(&mut page, &diff, &Order::default());
-    let text = squeezed(&page.take());
+    let text = diff([server(), after.finish()]);
     let rows = "0 → 1 - 9.00 ms +9.00 ms +9.00 ms sync [new]\n20 → 0 700 us - -700 us -100.0% -100 us TCP -400 us reply [gone]\n";
     assert!(text.contains(rows) && !text.contains("main\n"), "{text}");
 }

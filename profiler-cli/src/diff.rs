@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use ktau_analysis::diff::Diff;
 use ktau_analysis::history::{Moment, Window};
 use ktau_analysis::load::Source;
+use ktau_analysis::overview::OverviewBuilder;
 use ktau_analysis::text::{self, Page};
 use ktau_analysis::totals::{Totals, TotalsBuilder};
 use ktau_core::model::library_frames::Frames;
@@ -64,18 +65,15 @@ fn sources(options: &Options) -> Result<[Source; 2]> {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let frames = match options.format {
-        Format::Text => options.rows.frames(),
-        Format::Json => Frames::All,
-    };
-    let read = |source| Totals::read(source, TotalsBuilder::default().with_frames(frames));
+    let builder = |frames| TotalsBuilder::default().with_frames(frames);
     let [before, after] = sources(options)?;
-    let diff = Diff([read(&before)?, read(&after)?]);
     let file = options.output.as_deref();
     match options.format {
         Format::Text => {
             let mut page = Page::new(output::style(file));
-            text::diff::write(&mut page, &diff, &options.rows.order(false));
+            let read = |it| OverviewBuilder::new(builder(options.rows.frames()), 0).read(it);
+            let runs = [read(&before)?, read(&after)?];
+            text::diff::write(&mut page, runs, &options.rows.order(false));
             output::write_text(file, &page.take())?;
         }
         Format::Json => {
@@ -83,6 +81,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 options.rows == Rows::default(),
                 "JSON has every row; leave out the options for rows"
             );
+            let read = |source| Totals::read(source, builder(Frames::All));
+            let diff = Diff([read(&before)?, read(&after)?]);
             output::write(file, |out| Ok(diff.write_json(out)?))?;
         }
     }

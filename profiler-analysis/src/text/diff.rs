@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use ktau_core::Group;
 use ktau_core::model::cost::{Amount, Cost};
+use ktau_core::model::profile::Profile;
 use ktau_core::text::printable;
 use ktau_core::units::{count, duration, percent};
 
@@ -12,20 +13,23 @@ use crate::caveats;
 use crate::diff::{Diff, LeftOut, Side};
 use crate::figures::{signed, time};
 use crate::names::{brief, command_line};
+use crate::overview::Overview;
 use crate::times::Times;
 
-pub fn write(page: &mut Page, diff: &Diff, order: &Order) {
-    for ((profile, totals), side) in diff.0.iter().zip(["Before", "After"]) {
+pub fn write(page: &mut Page, runs: [(Profile, Overview); 2], order: &Order) {
+    for ((profile, overview), side) in runs.iter().zip(["Before", "After"]) {
         page.title(&format!(
             "{side}: {} ({})",
             command_line(profile),
             duration(profile.run.duration_ns)
         ));
         header::caveats(page, profile);
-        for note in caveats::of_stacks(profile, totals) {
+        let launcher = caveats::of_launcher(profile, &overview.launcher);
+        for note in launcher.into_iter().chain(caveats::of_stacks(profile, &overview.totals)) {
             page.paragraph(&note);
         }
     }
+    let diff = &Diff(runs.map(|(profile, overview)| (profile, overview.totals)));
     let times = diff.0.each_ref().map(|(profile, totals)| totals.times(profile));
     let changes = Changes::of(diff, order);
     page.blank();
