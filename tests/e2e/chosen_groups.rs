@@ -39,7 +39,7 @@ fn sleepers() -> Command {
 #[track_caller]
 fn assert_whole_family(report: &Report) {
     assert_eq!(measured(report), ["IRQ", "SCHED", "KERNEL"]);
-    assert_eq!(report.warnings_about("not measured, as asked"), 1);
+    assert_eq!(report.warnings_about("were not asked for"), 1);
     let regions = ["main", "thread", "child", "after exec", "after vfork"];
     for (region, naps) in regions.into_iter().zip(1..) {
         let function = report.function(region);

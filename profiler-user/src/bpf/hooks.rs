@@ -71,14 +71,9 @@ impl Wanted {
 
 /// What a profile must say if it was asked for these groups alone.
 pub fn warning_of_omitted(asked: GroupSet) -> Option<String> {
-    let omitted: Vec<Group> = Group::PARTS.into_iter().filter(|&it| !asked.contains(it)).collect();
-    (!omitted.is_empty()).then(|| {
-        format!(
-            "{} not measured, as asked: that time is counted with the program's own time on the \
-             CPU, or in a measured group around it",
-            listed(&omitted)
-        )
-    })
+    let warning = "the time of the groups that were not asked for is counted with the program's own \
+                   time on the CPU, or in a measured group around it";
+    Group::PARTS.into_iter().any(|group| !asked.contains(group)).then(|| warning.to_owned())
 }
 
 /// What is attached.
