@@ -97,7 +97,8 @@ pub enum Tag {
     SlowCall,
     Warning,
     Annotation,
-    /// A [`NodeRecord`] outside the tree. Its calls are 1 during a pause.
+    /// A [`NodeRecord`] outside the tree. Its calls are 1 during a pause, and its `entered_ns`
+    /// counts the resets.
     Discarded,
 }
 

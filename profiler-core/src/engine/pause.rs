@@ -32,6 +32,7 @@ impl<B: Backing> Engine<B> {
     /// Forgets all figures. The open calls stay open, as calls that begin now.
     pub fn reset(&mut self) {
         let Some(discarded) = self.discarded() else { return };
+        self.arena.at::<NodeRecord>(discarded).entered_ns += 1;
         self.at.charge_log.clear();
         let (mut offset, end) = (ROOT, self.arena.used() as Offset);
         while offset < end {

@@ -108,6 +108,11 @@ impl ArenaSnapshot {
         charged
     }
 
+    /// How often the engine was reset.
+    pub fn resets(&self) -> u64 {
+        self.annotations.resets
+    }
+
     /// Drops all of it if any figure is more than fits in `limit_ns`. A program can still lie about
     /// itself, but not so that its rows overflow or swamp those of others.
     pub fn discard_if_past(&mut self, limit_ns: u64) {
@@ -244,6 +249,7 @@ impl<F: FnMut(Key) -> Option<EventId>> Reader<F> {
             self.discarded = offset;
             self.snapshot.annotations.discarded = Some(Cost::of_user_ns(discarded.user_ns));
             self.snapshot.annotations.is_paused = discarded.calls != 0;
+            self.snapshot.annotations.resets = discarded.entered_ns;
             Some(())
         } else if head.is(Tag::Warning) {
             let len = read::<TextRecord>(record, 0)?.len.min(NAME_LIMIT as u64) as usize;

@@ -21,6 +21,7 @@ pub(super) struct RecordedAnnotations {
     /// What was paused or reset away, if there ever was a pause or a reset.
     pub discarded: Option<Cost>,
     pub is_paused: bool,
+    pub resets: u64,
     mpi: RecordedMpi,
     figures: HashMap<u64, Values>,
     annotations: Vec<(AnnotationKind, u64, Vec<u8>, Values)>,

@@ -13,9 +13,13 @@ use crate::model::tree::TreeBuilder;
 
 impl Thread {
     /// Both readings use `table`, and have neither stacks nor waits: those are recorded by interval.
+    ///
+    /// `kept` is what a reset has left of `earlier`, which without one is all of it.
     #[must_use]
-    pub fn since(mut self, earlier: &Self, table: &EventTable) -> Self {
-        let set_aside_ns = self.set_aside_ns().saturating_sub(earlier.set_aside_ns());
+    pub fn since(mut self, earlier: &Self, kept: &Self, table: &EventTable) -> Self {
+        let mut set_aside_ns = self.set_aside_ns().saturating_sub(earlier.set_aside_ns());
+        // What the reset took from the earlier reading stays in the earlier intervals.
+        take(&mut set_aside_ns, earlier.wall_ns().saturating_sub(kept.wall_ns()));
         if let Some(stated) = self.metadata.get_mut(SET_ASIDE_NS) {
             *stated = set_aside_ns.to_string();
         }
@@ -23,12 +27,16 @@ impl Thread {
         self.lifetime_ns.iter_mut().for_each(|ns| take(ns, earlier.lifetime_ns.unwrap_or(0)));
         self.cpu_ns.iter_mut().for_each(|ns| take(ns, earlier.cpu_ns.unwrap_or(0)));
         self.losses = self.losses.without(&earlier.losses);
-        // A reset has begun the tree anew, and then all of it is this interval's.
-        if self.tree.total().wall_ns() >= earlier.tree.total().wall_ns() {
-            self.tree = tree_since(&self.tree, &earlier.tree, table);
-            self.take_annotations_of(earlier, table);
+        // Otherwise a library that does not count its resets has begun the tree anew.
+        if self.wall_ns() >= kept.wall_ns() {
+            self.tree = tree_since(&self.tree, &kept.tree, table);
+            self.take_annotations_of(kept, table);
         }
         self
+    }
+
+    pub fn wall_ns(&self) -> u64 {
+        self.tree.total().wall_ns()
     }
 
     /// The least and the greatest value of a user event stay those of the whole run.

@@ -14,6 +14,7 @@ use ktau_core::model::profile::{Run, Thread};
 use super::arena;
 use super::findings::Findings;
 use super::names::Names;
+use super::resets::Resets;
 use crate::model::Segment;
 
 /// More distinct keys than this in one tree, even with those inherited, can only be invented.
@@ -41,6 +42,7 @@ pub struct Account {
     /// When the first segment began and the last one ended, on the kernel's clock.
     observed_ns: Option<(u64, u64)>,
     is_inherited: bool,
+    pub resets: Resets,
     /// About how much memory it takes: the size of all that was added.
     pub bytes: usize,
 }
@@ -99,6 +101,11 @@ impl Account {
             None => snapshot.close(&whole),
         }
         names.code.name_functions(snapshot.functions_mut());
+        if snapshot.resets() > 0 {
+            let mut before = self.thread.clone();
+            before.add_outside_functions(&self.unclaimed);
+            self.resets.add_engine(snapshot.resets(), before);
+        }
         self.thread.add(&snapshot, run.slowest as usize);
         for warning in snapshot.warnings {
             findings.warn(warning);

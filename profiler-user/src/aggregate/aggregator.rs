@@ -19,6 +19,7 @@ use super::findings::Findings;
 use super::intervals::Intervals;
 use super::names::Names;
 use super::probed::ProbedThreads;
+use super::resets::Resets;
 use super::trace::{Outlet, TraceFile, TraceRecorder};
 use super::triggers::{TriggerSetup, Triggers};
 use super::waits::Setting;
@@ -249,10 +250,10 @@ impl Aggregator {
     /// `account` has all of the thread's segments.
     fn finish_thread(&mut self, mut account: Account, reading: ThreadReading) -> Thread {
         let ThreadReading { handle, place, thread, stacks, waits, .. } = reading;
-        let life = account.life.take();
+        let (life, mut resets) = (account.life.take(), std::mem::take(&mut account.resets));
         let mut thread = account.finish(thread);
-        if let Some(with_probes) = life.and_then(|life| self.probed_thread(handle, &life)) {
-            thread = self.join(with_probes, thread);
+        if let Some(probed) = life.and_then(|life| self.probed_thread(handle, &life)) {
+            (thread, resets) = (self.join(probed.0, thread), probed.1);
         }
         self.names.remove_unwanted(&mut thread);
         if let Some(mpi) = &mut thread.mpi {
@@ -262,7 +263,7 @@ impl Aggregator {
             trace.describe_thread(handle, place, &thread);
         }
         if let Some(intervals) = &mut self.intervals {
-            thread = intervals.part_of(handle, place, thread, self.names.table());
+            thread = intervals.part_of(handle, place, thread, resets, &self.names);
         }
         if let Some(stacks) = stacks {
             for warning in super::stacks::add_to(&mut thread, stacks.wait(), &mut self.names) {
@@ -278,13 +279,14 @@ impl Aggregator {
     }
 
     /// The thread's probed calls and linked regions in one tree, if it has made a probed call.
-    fn probed_thread(&mut self, handle: Handle, life: &Segment) -> Option<Thread> {
+    fn probed_thread(&mut self, handle: Handle, life: &Segment) -> Option<(Thread, Resets)> {
         let driver = self.probed.as_ref()?.driver_of(handle)?;
         let mut account = Account::default();
         account.add_with(life, Some(driver.engine().bytes()), &mut self.context());
+        let resets = std::mem::take(&mut account.resets);
         let mut thread = account.finish(Thread::default());
         self.probed.as_ref()?.date_throttling(&mut thread.tree.functions, self.started_ns);
-        Some(thread)
+        Some((thread, resets))
     }
 
     /// Gives the tree with the probed calls what only the client's own tree has.

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use ktau_common::id::Handle;
-use ktau_core::model::event::EventTable;
 use ktau_core::model::losses::Losses;
 use ktau_core::model::profile::{Place, Profile, Run, Thread};
 use ktau_core::os::clock::kernel_ns;
 use ktau_history::{Limits, Sum};
+
+use super::names::Names;
+use super::resets::Resets;
 
 /// The wall clock is taken to have been set, or the machine to have slept, once it is this far off.
 const CLOCK_STEP_NS: u64 = 1_000_000_000;
@@ -15,8 +17,8 @@ const CLOCK_STEP_NS: u64 = 1_000_000_000;
 pub struct Intervals {
     /// Makes processes' serial numbers differ from those of an earlier ktaud.
     first_serial: u64,
-    /// Each living thread as it was last read.
-    earlier: HashMap<Handle, Thread>,
+    /// Each living thread as it was last read, and its resets until then.
+    earlier: HashMap<Handle, (Thread, u64)>,
     ended: Sum,
     /// As of the last snapshot. The losses are those of no one thread.
     duration_ns: u64,
@@ -44,13 +46,19 @@ impl Intervals {
         handle: Handle,
         place: Place,
         mut thread: Thread,
-        table: &EventTable,
+        resets: Resets,
+        names: &Names,
     ) -> Thread {
         thread.place = Some((self.first_serial + place.0, place.1));
-        match self.earlier.insert(handle, thread.clone()) {
-            Some(earlier) => thread.since(&earlier, table),
-            None => thread,
-        }
+        let reading = (thread.clone(), resets.count());
+        let Some((earlier, earlier_resets)) = self.earlier.insert(handle, reading) else {
+            return thread;
+        };
+        // An engine that began after the earlier reading had nothing of it to clear.
+        let mut kept =
+            resets.kept_after(earlier_resets).filter(|kept| kept.wall_ns() < earlier.wall_ns());
+        kept.iter_mut().for_each(|kept| names.remove_unwanted(kept));
+        thread.since(&earlier, kept.as_ref().unwrap_or(&earlier), names.table())
     }
 
     pub fn end_thread(&mut self, handle: Handle, last_part: Thread, slowest: usize) {

@@ -12,6 +12,7 @@ mod intervals;
 mod names;
 mod probe_checks;
 mod probed;
+mod resets;
 mod stacks;
 pub mod trace;
 mod triggers;

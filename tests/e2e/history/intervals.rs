@@ -58,6 +58,26 @@ fn each_interval_has_its_own_work_and_all_add_up_to_the_whole() {
 }
 
 #[test]
+fn a_reset_clears_its_own_interval_alone() {
+    let lab = lab!();
+    for probes in [&[][..], &["--probe", "next_request"]] {
+        let mut session = launch(&lab, "resets", &[&ON_REQUEST, probes].concat());
+        // After the first reset the tree grows past its earlier size, and after the second not.
+        for requests in [&[5][..], &[7, 0, 20_000], &[2], &[0, 9, 0, 1]] {
+            requests.iter().for_each(|&count| session.process.request(count));
+            ktau_tests::await_sleep(session.process.children()[0]);
+            end_interval(&mut session);
+        }
+        let run = session.finish().success();
+        let parts = each_interval(&run.output);
+        let calls = |part: &Report| part.threads[0].find("handle").map_or(0, |it| it.calls);
+        assert_eq!(Vec::from_iter(parts.iter().map(calls)), [5, 20_000, 2, 1, 0], "{probes:?}");
+        assert_eq!(Vec::from_iter(parts.iter().map(getppids)), [53, 200_000, 20, 10, 0]);
+        assert_eq!(run.report.losses["totals_inconsistent"], 0, "{:?}", run.report.warnings);
+    }
+}
+
+#[test]
 fn a_wait_that_spans_intervals_is_one_call_with_its_function_in_each() {
     let lab = lab!();
     let mut session = launch(&lab, "incident", &ON_REQUEST);
