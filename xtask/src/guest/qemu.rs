@@ -23,6 +23,9 @@ const KERNEL_ARGUMENTS: &str = "quiet panic=-1 oops=panic softlockup_panic=1 \
 /// time limits of ktau's clients would run out. With it an x86_64 guest cannot start its second CPU.
 const CLOCK: &str = "shift=1,sleep=off";
 
+/// It has 16 KiB pages, and pointer authentication by an algorithm that is quick to emulate.
+const NEWER_AARCH64_CPU: &str = "max,pauth-impdef=on,sve=off,sme=off";
+
 /// A guest that prints nothing for this long has hung.
 const SILENCE: Duration = Duration::from_secs(900);
 
@@ -30,18 +33,17 @@ const SILENCE: Duration = Duration::from_secs(900);
 pub fn boot(image: &Image, kernel: &Path, name: &str) -> Result<()> {
     let program = format!("qemu-system-{}", image.architecture.name());
     let mut qemu = command(&program);
-    let (machine, console) = match image.architecture {
-        Architecture::X86_64 => ("-cpu max", "ttyS0"),
-        // With pointer authentication, by an algorithm that is quick to emulate.
-        Architecture::Aarch64 if name.ends_with('k') => {
-            ("-machine virt,gic-version=3 -cpu max,pauth-impdef=on,sve=off,sme=off", "ttyAMA0")
+    let console = match image.architecture {
+        Architecture::X86_64 => {
+            qemu.args(["-cpu", "max"]);
+            "ttyS0"
         }
-        Architecture::Aarch64 => ("-machine virt,gic-version=3 -cpu neoverse-n1", "ttyAMA0"),
+        Architecture::Aarch64 => {
+            let cpu = if name.ends_with("-16k") { NEWER_AARCH64_CPU } else { "neoverse-n1" };
+            qemu.args(["-machine", "virt,gic-version=3", "-cpu", cpu, "-icount", CLOCK]);
+            "ttyAMA0"
+        }
     };
-    qemu.args(machine.split(' '));
-    if image.architecture == Architecture::Aarch64 {
-        qemu.args(["-icount", CLOCK]);
-    }
     qemu.args(["-accel", "tcg,thread=single", "-smp", "2", "-m", "3G"]);
     qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"]);
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(&image.archive);
