@@ -14,14 +14,15 @@ fn counts_stay_exact_or_the_loss_is_counted_and_no_budget_passes() {
     let preemptions = sum(|it| it.total.routine("SCHED", "preempted").calls);
     let missed = run.report.losses["program_runs_missed"];
     println!("{calls} calls, {faults} faults, {preemptions} preemptions, {missed} runs missed");
-    assert!(workers.len() == 4 && preemptions > 100);
+    let kernel_faults: u64 = run.ktaud.stdout.trim().parse().unwrap();
+    assert!(workers.len() == 4 && preemptions > 100 && kernel_faults >= 8000);
 
     let mut check = ktau(&["check", "--function", "calls", "--max", "syscalls=80000"]);
     let status = Process::run(check.arg(&run.output)).status;
     if missed == 0 {
-        assert_eq!((calls, faults, status), (80_000, 8000, 0));
+        assert_eq!((calls, faults, status), (80_000, kernel_faults, 0));
     } else {
-        assert!(calls <= 80_000 && calls + missed >= 80_000 && faults + missed >= 8000);
+        assert!(calls <= 80_000 && calls + missed >= 80_000 && faults + missed >= kernel_faults);
         assert_eq!(status, 2);
     }
 }

@@ -104,13 +104,17 @@ static void crowd(void) {
     say("%lld", clock_ns(CLOCK_MONOTONIC) - start);
 }
 
-// Prints how often the kernel has switched it out.
+static long switches(void) {
+    struct rusage usage = usage_of(RUSAGE_THREAD);
+    return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+// Prints how often the kernel has switched it out, before its naps and after them.
 static void naps(void) {
+    long before = switches();
     become_victim();
     blip(600);
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_THREAD, &usage) == 0);
-    say("%ld", usage.ru_nvcsw + usage.ru_nivcsw);
+    say("%ld %ld", before, switches());
 }
 
 static void set_real_time(int priority) {

@@ -24,9 +24,7 @@ static void nothing(void) {}
 
 // Of this process's threads, and of the children that it has reaped.
 static long voluntary_switches(void) {
-    struct rusage own, children;
-    CHECK(getrusage(RUSAGE_SELF, &own) == 0 && getrusage(RUSAGE_CHILDREN, &children) == 0);
-    return own.ru_nvcsw + children.ru_nvcsw;
+    return usage_of(RUSAGE_SELF).ru_nvcsw + usage_of(RUSAGE_CHILDREN).ru_nvcsw;
 }
 
 // Records nothing itself. For each line it prints the most sleeps that one offspring cost.
@@ -46,11 +44,7 @@ static void on_request(void) {
     }
 }
 
-static long minor_faults(void) {
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    return usage.ru_minflt;
-}
+static long minor_faults(void) { return usage_of(RUSAGE_SELF).ru_minflt; }
 
 // Thread N makes N calls. A new arena takes about ten faults, and a spare none. A process that
 // profiles itself takes one or two more, to keep the profile of the thread that has ended.

@@ -9,13 +9,22 @@
 #define PROBED_CALLS 2000
 
 static volatile int finished;
+static _Atomic long kernel_faults;
+
+// Returns the faults by the kernel's own count.
+PROBED static long touch_and_count(char *pages, long count) {
+    long before = usage_of(RUSAGE_THREAD).ru_minflt;
+    touch(pages, count);
+    return usage_of(RUSAGE_THREAD).ru_minflt - before;
+}
 
 static void *work(void *unused) {
     char *pages = fresh_pages(FAULTS);
+    touch_and_count(pages, 0);
     // The first call maps what the library needs for these paths.
     for (int round = 0; round < 2; round++) {
         WORK("calls", round * CALLS);
-        REGION("faults", touch(pages, round * FAULTS));
+        REGION("faults", kernel_faults += touch_and_count(pages, round * FAULTS));
     }
     return unused;
 }
@@ -47,7 +56,12 @@ static void run_preempted(void *(*work)(void *)) {
     join(preempter);
 }
 
-static void regions(void) { run_preempted(work); }
+static void regions(void) {
+    kernel_faults = 0;
+    run_preempted(work);
+    say("%ld", kernel_faults);
+}
+
 static void probes(void) { run_preempted(hit_probes); }
 
 MAIN(MODE(regions), MODE(probes))

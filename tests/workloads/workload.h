@@ -66,6 +66,12 @@ static inline long long clock_ns(clockid_t clock) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
+static inline struct rusage usage_of(int who) {
+    struct rusage usage;
+    CHECK(getrusage(who, &usage) == 0);
+    return usage;
+}
+
 static inline void compute(long steps) {
     for (volatile long step = 0; step < steps;) step = step + 1;
 }
