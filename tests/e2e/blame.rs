@@ -62,12 +62,22 @@ fn folding_culprits_changes_no_total() {
 }
 
 #[test]
+fn reading_many_culprits_costs_a_region_no_page_fault() {
+    let report = lab!().launch(&workload("crowded", &["twice"])).report;
+    let cost = &report.function("crowded").total;
+    assert!(cost.causes.len() > 40, "{:?}", cost.causes);
+    assert_eq!(cost.group("EXCEPT").calls, 0);
+}
+
+#[test]
 fn an_ordinary_run_has_no_unpaired_switch_and_one_call_for_each() {
     let run = lab!().launch(&workload("blame", &["naps"]));
-    let switches: u64 = run.ktaud.stdout.trim().parse().unwrap();
+    let counts = run.ktaud.stdout.trim().split_once(' ').unwrap();
+    let [before, after] = <[&str; 2]>::from(counts).map(|count| count.parse::<u64>().unwrap());
     let thread = &run.report.thread_named("victim");
     assert_eq!(run.report.losses["switches_unpaired"], 0);
-    // The kernel's count was read before the thread's last few.
+    // The kernel counts from the fork and ktau from the exec. The thread's last few come later.
     let calls = thread.total.group("SCHED").calls;
-    assert!(switches >= 500 && calls.abs_diff(switches) < 20, "{calls} against {switches}");
+    let is_between = (after - before..after + 20).contains(&calls);
+    assert!(after - before >= 500 && is_between, "{calls} against {before} and {after}");
 }

@@ -87,7 +87,7 @@ impl ThreadMemory {
         let mut memory = Self { arena: ArenaMemory(entry), slot: no_kernel, ring: None };
         let Some(files) = shared else { return Some(memory) };
 
-        let slot = slot_pages::map(files.slots, files.slot_offset)?;
+        let slot = slot_pages::map_present(files.slots, files.slot_offset)?;
         entry.slot.store(slot, Relaxed);
         memory.slot = Mapped(NonNull::new(slot as *mut Slot)?);
         if files.has_ring {

@@ -7,10 +7,22 @@ use ktau_core::os::arch::{Arch, Native};
 use crate::sys::{self, Descriptor};
 
 /// Returns the address of the slot at `offset` in the array `slots`.
-pub fn map(slots: &Descriptor, offset: usize) -> Option<usize> {
+fn map(slots: &Descriptor, offset: usize) -> Option<usize> {
     let (start, len) = pages_of(offset);
     // SAFETY: the kernel chooses the place.
     Some(unsafe { sys::map(0, len, libc::PROT_READ, Some((slots, start))) }? + offset - start)
+}
+
+/// As [`map`], with every page present. Newer kernels map an array lazily, and the fault of a later
+/// read would be charged to the program.
+pub fn map_present(slots: &Descriptor, offset: usize) -> Option<usize> {
+    let slot = map(slots, offset)?;
+    let (start, len) = pages_of(slot);
+    for page in (start..start + len).step_by(Native::page_bytes()) {
+        // SAFETY: it has just been mapped for reading.
+        unsafe { (page as *const u8).read_volatile() };
+    }
+    Some(slot)
 }
 
 /// As [`map`], giving up the slot at `old`, whose address stays readable. 0 is no slot.
