@@ -99,7 +99,8 @@ fn a_slow_upstream_server_however_it_is_waited_for() {
         (&accept["idle"], &accept["object"]),
         (&true.into(), &format!("{peer} (listening)").into())
     );
-    assert_first_cause(&run, &["answer_slowly waited", "nanosleep"]);
+    // Its own naps come first, or a wait for one of them that a wait for a CPU has made longer.
+    assert_first_cause(&run, &["answer_slowly", "nanosleep"]);
 }
 
 #[test]
