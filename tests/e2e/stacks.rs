@@ -74,6 +74,13 @@ fn a_jump_out_of_ktau_itself_leaves_later_calls_exact() {
 }
 
 #[test]
+fn a_jump_out_of_a_threads_registration_leaves_later_calls_exact() {
+    let run = lab!().launch(&workload("jump_at_registration", &["first_region"]));
+    assert_eq!(run.ktaud.stdout, "");
+    run.report.assert_work("later", 1, 30);
+}
+
+#[test]
 fn a_fiber_may_end_a_region_in_another_thread() {
     let report = unharmed(&lab!(), "fibers");
     report.assert_work("later", 1, 30);

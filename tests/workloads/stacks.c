@@ -116,8 +116,9 @@ static void jump_out_of_ktau(void) {
     handle(SIGALRM, jump_on_alarm, 0);
     WORK("earlier", 1);
     sigsetjmp(landing, 1);
-    if (alarms < 100) {
-        alarm_after_us(200);
+    // The short delays land in the library's recovery from the jump before.
+    if (alarms < 500) {
+        alarm_after_us(1 + alarms % 50);
         for (;;) WORK("busy", 0);
     }
     WORK("later", 30);

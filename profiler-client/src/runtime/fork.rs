@@ -7,6 +7,7 @@ use ktau_core::engine::{Engine, INITIAL_BYTES};
 use ktau_core::os::arch::{Arch, Native};
 
 use super::entry::at_boundary;
+use super::gate::GateState;
 use super::state::State;
 use crate::process::memory::PrivateMemory;
 use crate::process::{self, control_page, identity, process_slot, threads};
@@ -65,6 +66,7 @@ pub unsafe extern "C" fn in_child() {
     let was_recording = state.registration.get().is_some();
     if was_recording || process_slot::get(state.muted(attach::settled_state)).is_some() {
         state.open_gate(Native::stack_pointer());
+        state.gate.set(GateState::Closed);
     }
     if !was_recording && !process::is_sandboxed() && !control_page::is_dormant() {
         let _blocked = SignalsBlocked::for_own_work();

@@ -31,8 +31,7 @@ impl Registration {
 
 impl State {
     /// The attach state to record under, if the thread has a recorder for it that nothing is using.
-    ///
-    /// `entered_at` is the stack pointer with which the caller would make the gate busy.
+    /// The gate is then left busy, with `entered_at` as the caller's stack pointer.
     #[cold]
     #[inline(never)]
     pub fn open_gate(&self, entered_at: u64) -> Option<AttachState> {
@@ -49,25 +48,44 @@ impl State {
         if attach_state == AttachState::DORMANT || self.refused.get() == Some(attach_state) {
             return None;
         }
-        self.gate.set(GateState::Closed);
-        self.muted(|| {
+        // The gate is muted no longer than it must be: after a jump out of that it stays so.
+        self.gate.set(GateState::Busy { stack_pointer: entered_at });
+        let settled = match self.is_registered_for(attach_state) {
+            true => Some(attach_state),
+            // SAFETY: the gate is busy, and whatever had made it so before will not go on.
+            false => unsafe { self.settle_and_register() },
+        };
+        // SAFETY: as above.
+        let recorder = unsafe { (*self.recorder.get()).as_mut() };
+        let Some((attach_state, recorder)) = settled.zip(recorder) else {
+            self.gate.set(GateState::Closed);
+            return None;
+        };
+        if was_abandoned {
+            recorder.recover();
+        }
+        recorder.thread_entry().noticed.store(attach_state.0, Relaxed);
+        recorder.choose_path();
+        Some(attach_state)
+    }
+
+    fn is_registered_for(&self, attach_state: AttachState) -> bool {
+        self.registration.get().is_some_and(|it| it.serves(attach_state))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`State::register`].
+    unsafe fn settle_and_register(&self) -> Option<AttachState> {
+        let attach_state = self.muted(|| {
             settings::get();
-            let attach_state = attach::settled_state();
-            let is_registered = self.registration.get().is_some_and(|it| it.serves(attach_state));
-            // SAFETY: the gate is muted, and whatever had made it busy will not go on.
-            let recorder = unsafe {
-                if !is_registered {
-                    self.register(attach_state)?;
-                }
-                (*self.recorder.get()).as_mut()?
-            };
-            if was_abandoned && is_registered {
-                recorder.recover();
-            }
-            recorder.thread_entry().noticed.store(attach_state.0, Relaxed);
-            recorder.choose_path();
-            Some(attach_state)
-        })
+            attach::settled_state()
+        });
+        if !self.is_registered_for(attach_state) {
+            // SAFETY: the caller vouches for it.
+            unsafe { self.register(attach_state) }?;
+        }
+        Some(attach_state)
     }
 
     /// A signal handler is known to have left the library for good, however deep the stack is now.
@@ -78,7 +96,9 @@ impl State {
     }
 
     fn count_reentry(&self) {
-        if let Some(registration) = self.registration.get() {
+        // An arena that is about to be replaced may be the parent's.
+        let attach_state = control_page::attach_state();
+        if let Some(registration) = self.registration.get().filter(|it| it.serves(attach_state)) {
             let arena = registration.thread_entry.arena();
             // SAFETY: the arena moves only while signals are blocked.
             unsafe { engine::count_interrupting(arena, EngineLoss::Reentered) };
@@ -89,7 +109,7 @@ impl State {
     ///
     /// # Safety
     ///
-    /// As for [`State::take_recorder`].
+    /// The gate must be busy, and nothing may be using the recorder.
     unsafe fn register(&self, attach_state: AttachState) -> Option<()> {
         if attach_state == AttachState::DORMANT {
             return None;
@@ -99,6 +119,21 @@ impl State {
             return None;
         }
         let mut blocked = SignalsBlocked::for_own_work();
+        // SAFETY: the caller vouches for it.
+        self.muted(|| unsafe { self.replace_recorder(attach_state) })?;
+        blocked.closing_mark = Some((Op::End, MOVE_TO_OFFERED));
+        // The signals that have waited come now, and their handlers may not return.
+        drop(blocked);
+        // SAFETY: the caller vouches for it.
+        let recorder = unsafe { (*self.recorder.get()).as_mut() }?;
+        sys::unsanitized(|| recorder.own_work(|_| {}));
+        Some(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`State::take_recorder`].
+    unsafe fn replace_recorder(&self, attach_state: AttachState) -> Option<()> {
         if !identity::arm(attach_state) {
             return None;
         }
@@ -126,9 +161,6 @@ impl State {
         };
         exit_key::arm(1);
         recorder.start_clock();
-        blocked.closing_mark = Some((Op::End, MOVE_TO_OFFERED));
-        drop(blocked);
-        recorder.own_work(|_| {});
         // SAFETY: the caller vouches for it.
         unsafe { *self.recorder.get() = Some(ManuallyDrop::new(recorder)) };
         self.registration.set(Some(registration));
