@@ -14,7 +14,8 @@ PROBED static void flush_log(void) {
     pthread_mutex_lock(&table_lock);
     CHECK(write(replies[1], "", 1) == 1);
     // glibc marks the lock with 2 once a thread is about to sleep on it.
-    while (*(volatile int *)&table_lock != 2) sleep_ms(1);
+    do sleep_ms(1);
+    while (*(volatile int *)&table_lock != 2);
     sleep_ms(300);
     pthread_mutex_unlock(&table_lock);
     __asm__ volatile("");

@@ -5,6 +5,7 @@ use ktau_tests::{AS_NOBODY, Process, Report, lab, workload};
 use super::server::{launch, waits_on};
 use crate::chosen_groups::{measured, tracepoints_of};
 use crate::serve::{SOCKET, report, run_as};
+use crate::waits::reading::assert_woken_by_timers;
 
 #[track_caller]
 fn assert_is_light(ktaud: u32) {
@@ -31,8 +32,9 @@ fn assert_tells_the_incident(report: &Report) {
         ["handle", "futex", "writer"]
     );
     let sleeps = report.thread_named("writer").more["waits"].as_array().unwrap();
-    let sleep = sleeps.iter().find(|it| it["in"] == "clock_nanosleep").unwrap();
-    assert_eq!([&sleep["function"], &sleep["woken_by"]["interrupt"]], ["flush_log", "timer"]);
+    let sleeps = Vec::from_iter(sleeps.iter().filter(|it| it["in"] == "clock_nanosleep"));
+    assert!(sleeps.iter().all(|sleep| sleep["function"] == "flush_log"), "{sleeps:#?}");
+    assert_woken_by_timers(&sleeps);
     assert_eq!(wait["chain"][0]["in"], "clock_nanosleep");
 }
 

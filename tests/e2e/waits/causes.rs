@@ -8,7 +8,10 @@ use ktau_tests::{
     lab, require_programs, workload,
 };
 
-use super::reading::{assert_first_cause, assert_has, list, main_wait, on_a_disk, text, time_ns};
+use super::reading::{
+    assert_first_cause, assert_has, assert_woken_by_timers, list, main_wait, on_a_disk, text,
+    time_ns,
+};
 
 /// The workload's last line is how long its victim waited by its own clock. That also covers
 /// waiting for a CPU, and the calls themselves.
@@ -53,9 +56,11 @@ fn a_chain_of_three_threads() {
         ("/chain/1/function", "relay"),
         ("/chain/1/woken_by/function", "dawdle"),
         ("/chain/2/kind", "timer"),
-        ("/chain/2/woken_by/interrupt", "timer"),
     ];
     assert_has(wait, &steps);
+    let naps = list(run.report.thread_named("dawdler"), "waits");
+    let nap = naps.iter().find(|wait| wait["kind"] == "timer").unwrap();
+    assert_eq!(wait["chain"][2]["woken_by"], nap["woken_by"]);
     assert!(time_ns([&wait["chain"][2]]) <= time_ns([wait]));
     let words = ["queue_lock", "by fetcher", "on pipe:[", "by relay", "by dawdler", "nanosleep"];
     assert_first_cause(&run, &words);
@@ -163,10 +168,7 @@ fn an_interrupt_is_never_the_task_that_it_lands_on() {
     let run = lab!().launch(&workload("waits", &["naps_beside_a_spinner"]));
     let waits = list(run.report.thread_named("napper"), "waits");
     let naps = Vec::from_iter(waits.iter().filter(|wait| wait["kind"] == "timer"));
-    assert!(!naps.is_empty());
-    for nap in naps {
-        assert_has(nap, &[("/woken_by/interrupt", "timer")]);
-    }
+    assert_woken_by_timers(&naps);
 }
 
 #[test]

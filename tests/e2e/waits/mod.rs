@@ -4,4 +4,4 @@
 mod causes;
 mod io;
 mod modes;
-mod reading;
+pub mod reading;

@@ -45,6 +45,13 @@ pub fn assert_first_cause(run: &Run, words: &[&str]) {
     }
 }
 
+/// Some kernels hide a few wake-ups in a thousand from tracing, and those waits have no waker.
+#[track_caller]
+pub fn assert_woken_by_timers(waits: &[&Value]) {
+    let wakers = Vec::from_iter(waits.iter().map(|it| &it["woken_by"]).filter(|it| !it.is_null()));
+    assert!(!wakers.is_empty() && wakers.iter().all(|it| it["interrupt"] == "timer"), "{waits:#?}");
+}
+
 /// `/tmp` may lie in memory.
 pub fn on_a_disk() -> TempDir {
     TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
