@@ -14,12 +14,14 @@ use crate::model::tree::TreeBuilder;
 impl Thread {
     /// Both readings use `table`, and have neither stacks nor waits: those are recorded by interval.
     ///
-    /// `kept` is what a reset has left of `earlier`, which without one is all of it.
+    /// `kept` is what a reset has left of `earlier`, if there was one.
     #[must_use]
-    pub fn since(mut self, earlier: &Self, kept: &Self, table: &EventTable) -> Self {
+    pub fn since(mut self, earlier: &Self, kept: Option<&Self>, table: &EventTable) -> Self {
         let mut set_aside_ns = self.set_aside_ns().saturating_sub(earlier.set_aside_ns());
+        let earlier_ns = earlier.wall_ns();
+        let (kept, kept_ns) = kept.map_or((earlier, earlier_ns), |kept| (kept, kept.wall_ns()));
         // What the reset took from the earlier reading stays in the earlier intervals.
-        take(&mut set_aside_ns, earlier.wall_ns().saturating_sub(kept.wall_ns()));
+        take(&mut set_aside_ns, earlier_ns.saturating_sub(kept_ns));
         if let Some(stated) = self.metadata.get_mut(SET_ASIDE_NS) {
             *stated = set_aside_ns.to_string();
         }
@@ -28,7 +30,7 @@ impl Thread {
         self.cpu_ns.iter_mut().for_each(|ns| take(ns, earlier.cpu_ns.unwrap_or(0)));
         self.losses = self.losses.without(&earlier.losses);
         // Otherwise a library that does not count its resets has begun the tree anew.
-        if self.wall_ns() >= kept.wall_ns() {
+        if self.wall_ns() >= kept_ns {
             self.tree = tree_since(&self.tree, &kept.tree, table);
             self.take_annotations_of(kept, table);
         }

@@ -58,7 +58,7 @@ impl Intervals {
         let mut kept =
             resets.kept_after(earlier_resets).filter(|kept| kept.wall_ns() < earlier.wall_ns());
         kept.iter_mut().for_each(|kept| names.remove_unwanted(kept));
-        thread.since(&earlier, kept.as_ref().unwrap_or(&earlier), names.table())
+        thread.since(&earlier, kept.as_ref(), names.table())
     }
 
     pub fn end_thread(&mut self, handle: Handle, last_part: Thread, slowest: usize) {
