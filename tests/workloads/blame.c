@@ -2,11 +2,6 @@
 // time on its own CPU clock, all of which the victim has spent waiting.
 #include "workload.h"
 
-static void spin_us(long us) {
-    long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + us * 1000;
-    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end) compute(1000);
-}
-
 static pid_t victim;
 static int batons[2][2];
 
@@ -93,11 +88,7 @@ static void crowd(void) {
     pin();
     become_victim();
     if (fork() == 0) {
-        for (int child = 0; child < 400; child++) {
-            pid_t pid = fork();
-            if (pid == 0) spin_us(200), _exit(0);
-            reap(pid);
-        }
+        fork_spinners(400);
         _exit(0);
     }
     outlast_rivals();

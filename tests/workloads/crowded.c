@@ -9,13 +9,7 @@ static volatile int *is_over;
 static void be_crowd(void) {
     for (int round = 0; round < 2; round++, *is_over = 1) {
         CHECK(read(orders[0], &(char){0}, 1) == 1);
-        for (int child = 0; child < 200; child++) {
-            pid_t pid = fork();
-            long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 200000;
-            while (pid == 0 && clock_ns(CLOCK_THREAD_CPUTIME_ID) < end) compute(1000);
-            if (pid == 0) _exit(0);
-            reap(pid);
-        }
+        fork_spinners(200);
     }
     _exit(0);
 }

@@ -91,6 +91,20 @@ static inline void reap(pid_t child) {
     CHECK(child > 0 && waitpid(child, &status, __WALL) == child && status == 0);
 }
 
+static inline void spin_us(long us) {
+    long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + us * 1000;
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end) compute(1000);
+}
+
+// Children in turn, each of which holds the CPU for long enough to be named as a culprit.
+static inline void fork_spinners(int count) {
+    while (count-- > 0) {
+        pid_t pid = fork();
+        if (pid == 0) spin_us(200), _exit(0);
+        reap(pid);
+    }
+}
+
 // Keeps this thread, and those that it starts, on one CPU. Returns that CPU.
 static inline int pin_to(int cpu) {
     cpu_set_t only;
