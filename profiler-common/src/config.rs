@@ -104,6 +104,8 @@ pub struct Offsets {
     pub cfs_rq_throttled_time: u32,
     pub rq_curr: u32,
     pub rq_clock: u32,
+    pub task_run_delay: u32,
+    pub task_last_queued: u32,
     pub task_utask: u32,
     pub uprobe_task_active: u32,
     pub task_stack: u32,

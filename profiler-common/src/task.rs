@@ -202,6 +202,8 @@ pub struct Task {
     /// The scheduler's own count of its time on the CPU, at its start and its last switch out.
     pub runtime_at_start_ns: Shared<u64>,
     pub runtime_ns: Shared<u64>,
+    /// The scheduler's own count of its waits for a CPU, at its last switch out.
+    pub run_delay_ns: Shared<u64>,
     /// The kernel's `maxrss` of its process, in pages, when its program began and when it ended.
     /// Only an exec and the exit of the last thread raise that.
     pub maxrss_at_start: Shared<u64>,
@@ -213,6 +215,18 @@ pub struct Task {
     pub own_ns: Shared<u64>,
     /// One more than each perf counter of its CPU when last read for it. 0 if unknown.
     pub counters_read: [Shared<u64>; MAX_COUNTERS],
+    /// The number of that CPU.
+    pub counters_cpu: Shared<u32>,
+}
+
+/// What a perf counter gains between `sched_switch` and the end of that switch.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(u32)]
+pub enum SwitchGain {
+    #[default]
+    Nothing,
+    One,
+    OneIfMigrated,
 }
 
 /// The one value through which the daemon steers its programs.
@@ -241,4 +255,6 @@ pub struct Control {
     pub culprits: Shared<u64>,
     pub lifecycle_events_lost: Shared<u64>,
     pub threads_not_followed: Shared<u64>,
+    /// For the perf counter in each place.
+    pub switch_gains: [Shared<SwitchGain>; MAX_COUNTERS],
 }

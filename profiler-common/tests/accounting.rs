@@ -68,6 +68,8 @@ struct Machine {
     /// For each hook in turn, whether it is lost.
     losses: RefCell<VecDeque<bool>>,
     lost: Cell<u64>,
+    /// Whether the scheduler tells how long a thread has waited for its CPU.
+    has_run_delay: bool,
     /// For each reading of the clock in turn, an interrupt that lands just before or after it.
     intrusions: RefCell<VecDeque<Option<(bool, u64)>>>,
     in_irq: Cell<bool>,
@@ -240,6 +242,7 @@ impl Machine {
         self.pass(ns);
         self.hook(|frames| {
             if frames.check_switch_in(self.now_ns.get()) {
+                frames.ensure_woken(self.now_ns.get(), || self.has_run_delay.then_some(ns));
                 frames.settle_wait(self, self.now_ns.get(), |_| 0);
             }
             frames.end_wait();
@@ -374,6 +377,19 @@ fn a_sleep_whose_end_was_missed_is_still_blocked_time() {
     ];
     assert_eq!((machine.recorded(), machine.repairs()), (expected.into(), 1));
     assert_eq!(machine.frames.repairs(Repair::UnpairedSwitchNs), 10);
+}
+
+#[test]
+fn a_missed_wake_up_is_dated_by_the_scheduler_or_counted() {
+    for (has_run_delay, blocked_ns, missed) in [(true, 90, 0), (false, 100, 1)] {
+        let machine = Machine { has_run_delay, ..Machine::new() };
+        machine.losses.borrow_mut().extend([false, true]);
+        machine.play(&[Work::Sleep { blocked_ns: 90, queued_ns: 10 }]);
+        let waits = [(Kind::Blocked, blocked_ns), (Kind::RunQueue, 100 - blocked_ns)];
+        let expected = waits.map(|(kind, ns)| ((kind, Class::Plain), [1, ns, ns]));
+        assert_eq!(machine.recorded(), expected.into());
+        assert_eq!([machine.frames.repairs(Repair::WakeupMissed), machine.repairs()], [missed; 2]);
+    }
 }
 
 #[test]

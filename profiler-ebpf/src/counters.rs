@@ -11,7 +11,7 @@ use ktau_common::accounting::Repair;
 use ktau_common::key::{Key, Kind};
 use ktau_common::message::StreamEvent;
 use ktau_common::shared::checked;
-use ktau_common::task::{MAX_COUNTERS, TaskOptions};
+use ktau_common::task::{MAX_COUNTERS, SwitchGain, TaskOptions};
 
 use crate::config::config;
 use crate::kernel;
@@ -31,17 +31,39 @@ static COUNTER_3: PerfEventArray = PerfEventArray::new();
 /// Gives the current thread what the counters have gained since they were last read for it.
 #[inline(always)]
 pub fn collect(thread: Thread) {
-    if config!(counters) != 0 && thread.has(TaskOptions::COUNT) {
+    if has_counters(thread) {
         read_all(thread, thread.is_counting());
     }
 }
 
-/// For a thread that is about to run on this CPU.
+/// For a thread that is about to run on this CPU, which has the number `cpu`.
 #[inline(always)]
-pub fn restart(thread: Thread) {
-    if config!(counters) != 0 && thread.has(TaskOptions::COUNT) {
+pub fn restart(thread: Thread, cpu: u32) {
+    if has_counters(thread) {
         read_all(thread, false);
+        thread.0.counters_cpu.set(cpu);
     }
+}
+
+/// The same once the switch is over, and has been counted already.
+#[inline(always)]
+pub fn restart_after_switch(thread: Thread, cpu: u32) {
+    let Some(control) = maps::control().filter(|_| has_counters(thread)) else { return };
+    let has_migrated = thread.0.counters_cpu.get() != cpu;
+    restart(thread, cpu);
+    for (last, gain) in thread.0.counters_read.iter().zip(&control.switch_gains) {
+        let gained = match gain.get() {
+            SwitchGain::Nothing => 0,
+            SwitchGain::One => 1,
+            SwitchGain::OneIfMigrated => has_migrated.into(),
+        };
+        last.set(last.get().saturating_sub(gained));
+    }
+}
+
+#[inline(always)]
+fn has_counters(thread: Thread) -> bool {
+    config!(counters) != 0 && thread.has(TaskOptions::COUNT)
 }
 
 #[inline(always)]

@@ -32,6 +32,8 @@ pub fn prepare(task: KernelTask, control: &Control) -> Option<Thread> {
     state.name.set(task.name());
     state.runtime_at_start_ns.set(task.runtime_ns());
     state.runtime_ns.set(task.runtime_ns());
+    state.run_delay_ns.set(task.run_delay_ns().unwrap_or(0));
+    state.counters_cpu.set(task.cpu());
     state.maxrss_at_start.set(task.maxrss());
     state.cgroup_id.set(task.cgroup_id());
     let thread = Thread(state);

@@ -91,6 +91,22 @@ impl KernelTask {
         self.0.field(config!(offsets.task_runtime))
     }
 
+    /// How long it has waited for CPUs, by the scheduler's count. Not every kernel keeps one.
+    #[inline(always)]
+    pub fn run_delay_ns(self) -> Option<u64> {
+        (config!(offsets.task_run_delay) != 0)
+            .then(|| self.0.field(config!(offsets.task_run_delay)))
+    }
+
+    /// How long it has been in its run queue. That comes into the above only after `sched_switch`.
+    #[inline(always)]
+    pub fn queued_ns(self) -> u64 {
+        match self.0.field(config!(offsets.task_last_queued)) {
+            0 => 0,
+            since_ns => self.scheduler_clock_ns().saturating_sub(since_ns),
+        }
+    }
+
     /// Its `struct mm_struct`. Null for a kernel thread, and late in an exit.
     #[inline(always)]
     pub fn memory(self) -> Address {

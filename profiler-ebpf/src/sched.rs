@@ -39,6 +39,7 @@ pub fn sched_switch(context: BtfTracePointContext) -> i32 {
     if let Some(thread) = Thread::of(previous) {
         counters::collect(thread);
         thread.0.runtime_ns.set(previous.runtime_ns());
+        thread.0.run_delay_ns.set(previous.run_delay_ns().unwrap_or(0));
         thread.0.cgroup_id.set(previous.cgroup_id());
         // It has joined a run queue only if its last switch in was missed.
         run_queue::leave(thread);
@@ -51,10 +52,11 @@ pub fn sched_switch(context: BtfTracePointContext) -> i32 {
         }
     }
     if let Some(thread) = Thread::of(next) {
-        counters::restart(thread);
+        counters::restart(thread, number);
         if thread.is_counting() {
             let now_ns = clock.now_ns();
             if thread.frames().check_switch_in(now_ns) {
+                ensure_woken(thread, next, now_ns);
                 run_queue::settle(
                     thread,
                     run_queue::end_of_wait_ns(thread, next, now_ns),
@@ -82,12 +84,13 @@ pub fn sched_exit_tp(_: BtfTracePointContext) -> i32 {
         run_queue::begin_unseen_turn(cpu, current, kernel::now_ns());
         return 0;
     };
-    counters::restart(thread);
+    counters::restart_after_switch(thread, current.cpu());
     if !thread.is_counting() || !thread.frames().is_off_cpu() {
         run_queue::begin_unseen_turn(cpu, current, kernel::now_ns());
         return 0;
     }
     let now_ns = thread.frames().unseen_switch_in_ns(&thread);
+    ensure_woken(thread, current, now_ns);
     run_queue::settle(thread, now_ns, run_queue::begin_unseen_turn(cpu, current, now_ns));
     thread.frames().end_wait();
     wait::sleep::add_up(thread, now_ns);
@@ -151,6 +154,14 @@ fn switch_out(thread: Thread, task: KernelTask, now_ns: u64, preempted: bool) {
     if preempted || task.state() == TASK_RUNNING && thread.frames().wake(now_ns) {
         join_run_queue(thread, task, now_ns);
     }
+}
+
+/// Some kernels do not show every wake-up to `sched_wakeup`.
+#[inline(always)]
+fn ensure_woken(thread: Thread, task: KernelTask, now_ns: u64) {
+    thread.frames().ensure_woken(now_ns, || {
+        Some((task.run_delay_ns()? + task.queued_ns()).saturating_sub(thread.0.run_delay_ns.get()))
+    });
 }
 
 #[inline(always)]

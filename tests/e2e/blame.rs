@@ -71,7 +71,8 @@ fn reading_many_culprits_costs_a_region_no_page_fault() {
 
 #[test]
 fn an_ordinary_run_has_no_unpaired_switch_and_one_call_for_each() {
-    let run = lab!().launch(&workload("blame", &["naps"]));
+    let ktaud = lab!().ktaud(&["--counter", "context-switches"]);
+    let run = ktaud.launch(&workload("blame", &["naps"])).finish().success();
     let counts = run.ktaud.stdout.trim().split_once(' ').unwrap();
     let [before, after] = <[&str; 2]>::from(counts).map(|count| count.parse::<u64>().unwrap());
     let thread = &run.report.thread_named("victim");
@@ -80,4 +81,8 @@ fn an_ordinary_run_has_no_unpaired_switch_and_one_call_for_each() {
     let calls = thread.total.group("SCHED").calls;
     let is_between = (after - before..after + 20).contains(&calls);
     assert!(after - before >= 500 && is_between, "{calls} against {before} and {after}");
+    // Among so many, a kernel that hides wake-ups and switches is likely to hide one.
+    let [blocked, queued] = ["blocked", "runqueue"].map(|it| thread.total.routine("SCHED", it));
+    let counters = &crate::traces::json(&run.output)["threads"][0]["total"]["counters"];
+    assert_eq!((queued.calls, &counters["context-switches"]), (blocked.calls, &calls.into()));
 }

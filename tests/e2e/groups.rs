@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ktau_tests::{Cost, Lab, Report, TIMER_IRQ, require_root, workload};
+use ktau_tests::{Cost, Lab, Report, TIMER_IRQ, lab, real_time_turn, require_root, workload};
 
 static REPORTS: LazyLock<[Report; 2]> =
     LazyLock::new(|| Lab::default().launch_and_attach(&workload("groups", &["all"])));
@@ -77,6 +77,23 @@ fn a_sleep_is_blocked_time_inside_its_system_call() {
         // Its time may be none: the scheduler bills a wake-up on an idle CPU to the woken thread.
         assert_eq!(cost.routine("SCHED", "runqueue").calls, 1);
     });
+}
+
+#[test]
+fn a_wait_for_the_cpu_begins_at_the_wake_up_even_if_that_is_hidden() {
+    let (lab, _turn) = (lab!(), real_time_turn());
+    for withheld in ["", "sched_wakeup"] {
+        let ktaud = lab.ktaud(&[]).env("KTAU_WITHOUT_HOOKS", withheld);
+        let run = ktaud.launch(&workload("groups", &["woken_early"])).finish().success();
+        let bounds = run.ktaud.stdout.trim().split_once(' ').unwrap();
+        let [least_ns, most_ns] = <[&str; 2]>::from(bounds).map(|ns| ns.parse::<u64>().unwrap());
+        let cost = &run.report.function("sleep").total;
+        let [blocked, queued] = ["blocked", "runqueue"].map(|name| cost.routine("SCHED", name));
+        assert_eq!([blocked.calls, queued.calls, run.report.losses["wakeups_missed"]], [1, 1, 0]);
+        // The scheduler has a clock of its own.
+        let within = least_ns / 100 * 99..most_ns / 100 * 101;
+        assert!(within.contains(&queued.time_ns), "{queued:?} against {within:?}");
+    }
 }
 
 #[test]

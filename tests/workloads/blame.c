@@ -108,10 +108,6 @@ static void naps(void) {
     say("%ld %ld", before, switches());
 }
 
-static void set_real_time(int priority) {
-    CHECK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){priority}) == 0);
-}
-
 // Under its last name it has no long turn, which would get it named at once.
 static void burst(int times) {
     set_real_time(2);

@@ -49,4 +49,31 @@ static void on_second_cpu(void) {
     WORK("syscalls", 1000);
 }
 
-MAIN(MODE(all), MODE(on_second_cpu))
+static int alarm_pipe[2];
+static long long waking_ns, woken_ns, leaving_ns;
+
+// It first gets the CPU when its creator has fallen asleep.
+static void *wake_and_stay(void *unused) {
+    sleep_ms(30);
+    set_real_time(2);
+    waking_ns = clock_ns(CLOCK_MONOTONIC);
+    CHECK(write(alarm_pipe[1], "", 1) == 1);
+    woken_ns = clock_ns(CLOCK_MONOTONIC);
+    spin_for_cpu_ms(20);
+    leaving_ns = clock_ns(CLOCK_MONOTONIC);
+    return unused;
+}
+
+// Prints the least and the most that it can have waited for its CPU, by its own clock.
+static void woken_early(void) {
+    pin();
+    WORK("warm-up", 1);
+    set_real_time(1);
+    CHECK(pipe(alarm_pipe) == 0);
+    pthread_t waker = start_thread(wake_and_stay, 0);
+    REGION("sleep", CHECK(read(alarm_pipe[0], &(char){0}, 1) == 1));
+    say("%lld %lld", leaving_ns - woken_ns, clock_ns(CLOCK_MONOTONIC) - waking_ns);
+    join(waker);
+}
+
+MAIN(MODE(all), MODE(on_second_cpu), MODE(woken_early))

@@ -37,7 +37,7 @@ static void *hit_probes(void *unused) {
 }
 
 static void *preempt(void *unused) {
-    CHECK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0);
+    set_real_time(1);
     // It sleeps several times as long as a turn takes, however slow the machine is.
     for (long ns = 50000; !finished;) {
         long long before = clock_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -116,6 +116,11 @@ static inline int pin_to(int cpu) {
 
 static inline int pin(void) { return pin_to(sched_getcpu()); }
 
+static inline void set_real_time(int priority) {
+    struct sched_param parameters = {priority};
+    CHECK(sched_setscheduler(0, SCHED_FIFO, &parameters) == 0);
+}
+
 // Memory that faults once for each page.
 static inline char *fresh_pages(long count) {
     void *pages = mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

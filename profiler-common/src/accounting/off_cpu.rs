@@ -67,8 +67,21 @@ impl Frames {
         was_asleep
     }
 
-    /// The thread gets a CPU at `now_ns`. If this is true, [`Frames::settle_wait`] comes next, and
-    /// in any case [`Frames::end_wait`].
+    /// The thread gets a CPU at `now_ns`, so it has been woken, whether or not that was seen. If it
+    /// was not, `queued_ns` is asked how long the thread has waited for that CPU.
+    #[inline(always)]
+    pub fn ensure_woken(&self, now_ns: u64, queued_ns: impl FnOnce() -> Option<u64>) {
+        if self.is_asleep() {
+            let queued_ns = queued_ns().unwrap_or_else(|| {
+                self.count_unless_guessed(Repair::WakeupMissed);
+                0
+            });
+            self.wake(now_ns.saturating_sub(queued_ns).max(1));
+        }
+    }
+
+    /// The thread gets a CPU at `now_ns`. If this is true, [`Frames::ensure_woken`] and
+    /// [`Frames::settle_wait`] come next, and in any case [`Frames::end_wait`].
     #[inline(always)]
     pub fn check_switch_in(&self, now_ns: u64) -> bool {
         // Nothing happens to a thread off the CPU, unless a switch in and a switch out were missed.

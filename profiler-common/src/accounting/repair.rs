@@ -16,10 +16,11 @@ pub enum Repair {
     SpanLost,
     StreamRecordLost,
     CounterUnread,
+    WakeupMissed,
 }
 
 impl Repair {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::SyscallWithoutExit,
         Self::SyscallWithoutEntry,
         Self::FaultWithoutEnd,
@@ -33,5 +34,6 @@ impl Repair {
         Self::SpanLost,
         Self::StreamRecordLost,
         Self::CounterUnread,
+        Self::WakeupMissed,
     ];
 }

@@ -116,5 +116,7 @@ fn offsets(layouts: &Layouts) -> Result<Offsets> {
         kernfs_node_id: optional("kernfs_node.id"),
         rq_clock: needed("rq.clock")?,
         rq_curr: needed("rq.curr")?,
+        task_run_delay: of_queue("task_struct.sched_info.run_delay"),
+        task_last_queued: of_queue("task_struct.sched_info.last_queued"),
     })
 }

@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail};
-use aya::Ebpf;
 use aya::maps::Map;
+use ktau_common::task::SwitchGain;
 use perf_event::Builder;
 use perf_event::events::{Hardware, Software};
 
-use super::raw;
+use super::{Kernel, raw};
 
 #[derive(Clone, Copy)]
 enum Source {
@@ -72,6 +72,14 @@ impl Counter {
         matches!(self.source, Source::Hardware(_))
     }
 
+    fn switch_gain(self) -> SwitchGain {
+        match self.source {
+            Source::Software(Software::CONTEXT_SWITCHES) => SwitchGain::One,
+            Source::Software(Software::CPU_MIGRATIONS) => SwitchGain::OneIfMigrated,
+            _ => SwitchGain::Nothing,
+        }
+    }
+
     fn open_on(self, cpu: u32) -> io::Result<perf_event::Counter> {
         let mut builder = match self.source {
             Source::Hardware(event) => Builder::new(event),
@@ -103,17 +111,18 @@ impl Counter {
     }
 }
 
-/// The events last for as long as the maps of `programs` do.
-pub fn install(counters: &[Counter], programs: &Ebpf) -> Result<()> {
+/// The events last for as long as the kernel's maps do.
+pub fn install(counters: &[Counter], kernel: &Kernel) -> Result<()> {
     (counters.iter().enumerate())
-        .try_for_each(|(index, &counter)| install_at(index, counter, programs))
+        .try_for_each(|(index, &counter)| install_at(index, counter, kernel))
 }
 
 /// Replaces whatever counter is in that place.
-pub fn install_at(index: usize, counter: Counter, programs: &Ebpf) -> Result<()> {
-    let Some(Map::PerfEventArray(map)) = programs.map(&format!("COUNTER_{index}")) else {
+pub fn install_at(index: usize, counter: Counter, kernel: &Kernel) -> Result<()> {
+    let Some(Map::PerfEventArray(map)) = kernel.programs.map(&format!("COUNTER_{index}")) else {
         bail!("the eBPF object has no room for {}: run `cargo xtask ebpf`", counter.name);
     };
+    kernel.control().switch_gains[index].set(counter.switch_gain());
     let cpus = aya::util::online_cpus().map_err(|(_, error)| error);
     for cpu in cpus.context("cannot list the CPUs: mount /sys")? {
         let event = counter.open_on(cpu).map_err(|error| counter.explain(&error))?;

@@ -228,7 +228,11 @@ impl Attacher<'_> {
     fn scheduler(&mut self, groups: GroupSet) -> Result<()> {
         self.tracepoints(&LIFECYCLE)?;
         if groups.contains(Group::Sched) {
-            self.tracepoints(&["sched_wakeup", "sched_wakeup_new", "sched_migrate_task"])?;
+            self.tracepoints(&["sched_wakeup_new", "sched_migrate_task"])?;
+            // Without it, a test stands in for a kernel that hides wake-ups.
+            if !is_withheld("sched_wakeup") {
+                self.tracepoints(&["sched_wakeup"])?;
+            }
         }
         // Without it, a switch that `sched_switch` is not shown is counted as a loss.
         let exists = self.btf.id_by_type_name_kind("btf_trace_sched_exit_tp", BtfKind::Typedef);

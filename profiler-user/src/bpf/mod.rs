@@ -240,7 +240,6 @@ impl Kernel {
             "cannot create the eBPF maps. In a container, run it privileged or attach from the host",
         )?;
 
-        counters::install(needs.counters, &programs)?;
         let mut coverage = hooks::attach(&mut programs, &btf, needs.hooks())?;
         if needs.waits && (config.0.waits.hardirq_mask == 0 || config.0.offsets.cfs_rq_rq == 0) {
             coverage.gaps.push(waits::NO_WAKERS.to_owned());
@@ -272,7 +271,7 @@ impl Kernel {
             take("FREE_SLOTS")?.try_into()?,
             take("SPARE_SLOTS")?.try_into()?,
         );
-        Ok(Self {
+        let kernel = Self {
             slots,
             stack_maps,
             probe_program,
@@ -290,7 +289,9 @@ impl Kernel {
             gaps_in_waits: Vec::new(),
             logger,
             clock_offset_ns: time_namespace_offset_ns().unwrap_or(0),
-        })
+        };
+        counters::install(needs.counters, &kernel)?;
+        Ok(kernel)
     }
 
     /// The clock of the eBPF programs.

@@ -38,6 +38,7 @@ impl From<Repair> for Loss {
             Repair::SpanLost => Self::KernelEventsLost,
             Repair::StreamRecordLost => Self::StreamRecordsLost,
             Repair::CounterUnread => Self::CounterReadsFailed,
+            Repair::WakeupMissed => Self::WakeupsMissed,
         }
     }
 }

@@ -89,6 +89,9 @@ losses! {
     SwitchesUnpairedNs = "switches_unpaired_ns", Nothing,
         "Unpaired switches have kept at most this many nanoseconds, in all, out of SCHED. Compare \
          that with the waits that matter to you.";
+    WakeupsMissed = "wakeups_missed", Routines,
+        "The kernel hid a wake-up, so the wait for a CPU after it counts as blocked. SCHED's total \
+         is right; a kernel with CONFIG_SCHED_INFO and group scheduling tells the two apart.";
     RoutinesFolded = "routines_folded", Routines,
         "A thread met too many kinds of kernel event, and the rest are the routine [other]. \
          Groups are exact; profile for a shorter time to see every routine.";

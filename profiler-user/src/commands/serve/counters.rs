@@ -3,10 +3,10 @@
 //! A thread that counts is charged with every place, and its aggregator keeps those of its session.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use aya::Ebpf;
 use ktau_common::task::MAX_COUNTERS;
 use ktau_core::text;
 
+use crate::bpf::Kernel;
 use crate::bpf::counters::{self, Counter};
 
 /// The counter in each place, of one session or of several.
@@ -53,12 +53,12 @@ impl Places {
 
     /// Changes the kernel's counters from these to the `wanted` ones. The other places get one that
     /// never counts, since reading an empty place is a loss.
-    pub fn change_to(&mut self, wanted: Self, programs: &Ebpf) -> Result<()> {
+    pub fn change_to(&mut self, wanted: Self, kernel: &Kernel) -> Result<()> {
         for (place, (installed, wanted)) in self.0.iter_mut().zip(wanted.0).enumerate() {
             let wanted = wanted.unwrap_or(Counter::IDLE);
             if installed.is_none_or(|installed| installed.name != wanted.name) {
                 *installed = None;
-                counters::install_at(place, wanted, programs)?;
+                counters::install_at(place, wanted, kernel)?;
                 *installed = Some(wanted);
             }
         }

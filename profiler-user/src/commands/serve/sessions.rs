@@ -191,7 +191,7 @@ impl Sessions {
             "this kernel refuses the programs that read counters: leave out --counter, and have \
              the administrator look at ktaud's log",
         )?;
-        installed.change_to(wanted, &self.profiler.tracker.kernel.programs)
+        installed.change_to(wanted, &self.profiler.tracker.kernel)
     }
 
     /// Ends the sessions of a user whose aggregators are too far behind, or hold too much.
