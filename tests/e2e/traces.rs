@@ -143,6 +143,9 @@ fn a_series_adds_up_and_a_window_clips() {
     replay(&run, &["--every", "30ms", "-o", &lab.path("series")]).success();
     let directories = fs::read_dir(lab.path("series")).unwrap().map(|entry| entry.unwrap().path());
     let series: Vec<Report> = directories.map(|directory| Report::read(&directory)).collect();
+    assert!(series.iter().all(|part| part.losses["totals_inconsistent"] == 0));
+    let mut threads = series.iter().flat_map(|part| &part.threads);
+    assert!(threads.all(|thread| thread.more["cpu_ns"].is_null()), "it would be the whole run's");
     let naps: Vec<_> =
         series.iter().flat_map(|it| &it.threads).filter_map(|it| it.find("naps")).collect();
     assert!(naps.len() >= 4 && naps.iter().all(|part| part.total.wall_ns <= STEP_NS + 10_000));

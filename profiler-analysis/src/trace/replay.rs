@@ -96,6 +96,7 @@ impl Windows {
             return annotated(replayed, recorded);
         }
         (recorded.user_events, recorded.allocation_sites) = (Vec::new(), Vec::new());
+        (recorded.lifetime_ns, recorded.cpu_ns) = (None, None);
         if let Some((rank, _)) = recorded.mpi.take().and_then(|mpi| mpi.world) {
             recorded.rank = Some(rank);
         }
