@@ -45,7 +45,8 @@ pub fn restart(thread: Thread, cpu: u32) {
     }
 }
 
-/// The same once the switch is over, and has been counted already.
+/// The same once the switch is over, and has been counted already. A move to another CPU and back
+/// during one wait goes unnoticed.
 #[inline(always)]
 pub fn restart_after_switch(thread: Thread, cpu: u32) {
     let Some(control) = maps::control().filter(|_| has_counters(thread)) else { return };

@@ -9,10 +9,10 @@ use aya_ebpf::{macros::btf_tracepoint, programs::BtfTracePointContext};
 use ktau_common::key::Kind;
 
 use crate::arch::{Arch, Native};
+#[cfg(bpf_target_arch = "x86_64")]
+use crate::kernel::KernelTask;
 use crate::memory::{Typed, is_user_address};
 use crate::thread::Thread;
-#[cfg(bpf_target_arch = "x86_64")]
-use crate::{config::config, kernel::KernelTask};
 use crate::{probe, stack, wait};
 
 #[cfg(bpf_target_arch = "x86_64")]
@@ -25,10 +25,7 @@ pub fn page_fault_user(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "page_fault_kernel")]
 pub fn page_fault_kernel(context: BtfTracePointContext) -> i32 {
     // Code that cannot sleep gets an error in place of the page, and no end follows.
-    match KernelTask::current().0.field::<u32>(config!(offsets.task_faults_disabled)) {
-        0 => begin(context.arg(0), drop),
-        _ => 0,
-    }
+    if KernelTask::current().has_faults_disabled() { 0 } else { begin(context.arg(0), drop) }
 }
 
 /// The event leaves out the faults of code that cannot sleep.

@@ -155,6 +155,13 @@ impl KernelTask {
         self.0.field::<u32>(config!(offsets.task_flags)) & KERNEL_WORKER_FLAGS != 0
     }
 
+    /// For the current task. A helper that reads this count raises it by one meanwhile.
+    #[cfg(bpf_target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn has_faults_disabled(self) -> bool {
+        self.0.field::<u32>(config!(offsets.task_faults_disabled)) > u32::from(!has_typed_tasks())
+    }
+
     #[inline(always)]
     pub fn is_exiting(self) -> bool {
         self.0.field::<u32>(config!(offsets.task_flags)) & PF_EXITING != 0

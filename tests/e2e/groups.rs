@@ -52,7 +52,7 @@ fn faults_nest_in_a_system_call() {
         cost.assert_syscalls(&[("read", 1)]);
         let (read, faults) = (cost.group("SYSCALL"), cost.group("EXCEPT"));
         assert_eq!(faults.calls, 64);
-        assert!(read.time_ns >= read.exclusive_ns + faults.time_ns);
+        assert!(faults.time_ns > 0 && read.time_ns >= read.exclusive_ns + faults.time_ns);
     });
 }
 

@@ -37,6 +37,14 @@ fn marks_stacks_and_waits_do_without_the_newer_helpers() {
 }
 
 #[test]
+fn faults_in_a_system_call_have_their_time_without_typed_tasks() {
+    let report = run(&lab!(), LINUX_5_14, &[], &workload("groups", &["all"]));
+    let faults = report.function("faults in read").total.group("EXCEPT");
+    assert!(faults.calls == 64 && faults.time_ns > 0, "{faults:?}");
+    assert_eq!(report.losses["faults_without_start"], 0);
+}
+
+#[test]
 fn python_is_unwound_without_bpf_loop() {
     require_programs!("python3");
     let script =
