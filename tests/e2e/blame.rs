@@ -2,8 +2,21 @@
 
 use ktau_tests::{Cost, Run, lab, real_time_turn, require, workload};
 
+use crate::traces::{assert_replays_exactly, json};
+
 fn wait_ns(cost: &Cost) -> u64 {
     ["preempted", "runqueue"].iter().map(|name| cost.routine("SCHED", name).time_ns).sum()
+}
+
+/// A task holds its CPU while the hypervisor steals that, and its CPU clock stands still.
+#[track_caller]
+fn assert_blamed(run: &Run, name: &str, cpu_ns: u64, tolerance_ns: u64) {
+    let causes = run.report.thread_named("victim").total.causes.iter();
+    let causes = causes.filter(|cause| cause["task"] == name);
+    let share_ns: u64 = causes.map(|cause| cause["time_ns"].as_u64().unwrap()).sum();
+    let steal_ns = json(&run.output)["run"]["steal_ns"].as_u64().unwrap();
+    let within = cpu_ns.saturating_sub(tolerance_ns).max(1)..=cpu_ns + steal_ns + tolerance_ns;
+    assert!(within.contains(&share_ns), "{name} is blamed for {share_ns} ns, not {within:?}");
 }
 
 /// Each line of the output is a rival's name, and its time on its own CPU clock.
@@ -12,13 +25,7 @@ fn assert_shares_match_cpu_clocks(run: &Run, rivals: usize) {
     let victim = &run.report.thread_named("victim").total;
     assert_eq!(run.ktaud.stdout.lines().count(), rivals);
     for (name, cpu_ns) in run.ktaud.stdout.lines().filter_map(|line| line.rsplit_once(' ')) {
-        let causes = victim.causes.iter().filter(|cause| cause["task"] == name);
-        let share_ns: u64 = causes.map(|cause| cause["time_ns"].as_u64().unwrap()).sum();
-        let (cpu_ns, wait_ns) = (cpu_ns.parse().unwrap(), wait_ns(victim));
-        assert!(
-            share_ns > 0 && share_ns.abs_diff(cpu_ns) <= wait_ns / 20,
-            "{name} ran for {cpu_ns} ns, and is blamed for {share_ns} of {wait_ns}"
-        );
+        assert_blamed(run, name, cpu_ns.parse().unwrap(), wait_ns(victim) / 20);
     }
 }
 
@@ -28,7 +35,7 @@ fn each_of_several_rivals_is_blamed_for_its_own_time() {
     let ktaud = lab.ktaud(&["--trace"]);
     let run = ktaud.launch(&workload("blame", &["several_at_once"])).finish().success();
     assert_shares_match_cpu_clocks(&run, 5);
-    crate::traces::assert_replays_exactly(&lab, &run);
+    assert_replays_exactly(&lab, &run);
 }
 
 #[test]
@@ -38,9 +45,7 @@ fn short_frequent_bursts_are_named_after_many_other_kinds_of_event() {
     let victim = &run.report.thread_named("victim").total;
     assert!(victim.routines.len() + victim.causes.len() > 128);
     let cpu_ns: u64 = run.ktaud.stdout.trim().strip_prefix("rival ").unwrap().parse().unwrap();
-    let causes = victim.causes.iter().filter(|cause| cause["task"] == "bursts");
-    let share_ns: u64 = causes.map(|cause| cause["time_ns"].as_u64().unwrap()).sum();
-    assert!(share_ns.abs_diff(cpu_ns) <= cpu_ns / 5, "ran for {cpu_ns} ns, blamed for {share_ns}");
+    assert_blamed(&run, "bursts", cpu_ns, cpu_ns / 5);
 }
 
 #[test]
@@ -83,6 +88,6 @@ fn an_ordinary_run_has_no_unpaired_switch_and_one_call_for_each() {
     assert!(after - before >= 500 && is_between, "{calls} against {before} and {after}");
     // Among so many, a kernel that hides wake-ups and switches is likely to hide one.
     let [blocked, queued] = ["blocked", "runqueue"].map(|it| thread.total.routine("SCHED", it));
-    let counters = &crate::traces::json(&run.output)["threads"][0]["total"]["counters"];
+    let counters = &json(&run.output)["threads"][0]["total"]["counters"];
     assert_eq!((queued.calls, &counters["context-switches"]), (blocked.calls, &calls.into()));
 }
