@@ -126,8 +126,9 @@ fn a_row_lock_that_another_postgresql_session_holds() {
     let mut holder = Process::spawn(&postgres.client("psql", &["-XAtq"]));
     holder.send("begin; update accounts set balance = 1; select 'pid ' || pg_backend_pid();");
     let holder_pid = holder.await_stdout("pid ").trim_start_matches("pid ").to_owned();
-    let waiter =
-        Process::spawn(&postgres.client("psql", &["-Xc", "update accounts set balance = 2"]));
+    let mut waiter = postgres.client("psql", &["-Xc", "update accounts set balance = 2"]);
+    // A timer would otherwise end the wait after a second, for a check for deadlocks.
+    let waiter = Process::spawn(waiter.env("PGOPTIONS", "-c deadlock_timeout=1h"));
     let waiting = "select count(*) from pg_locks where not granted";
     eventually("the row is waited for", || (postgres.query(waiting) == "1").then_some(()));
     std::thread::sleep(std::time::Duration::from_millis(600));
