@@ -5,12 +5,13 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail};
+use aya::Ebpf;
 use aya::maps::Map;
-use ktau_common::task::SwitchGain;
+use ktau_common::task::{Control, SwitchGain};
 use perf_event::Builder;
 use perf_event::events::{Hardware, Software};
 
-use super::{Kernel, raw};
+use super::raw;
 
 #[derive(Clone, Copy)]
 enum Source {
@@ -111,18 +112,23 @@ impl Counter {
     }
 }
 
-/// The events last for as long as the kernel's maps do.
-pub fn install(counters: &[Counter], kernel: &Kernel) -> Result<()> {
+/// The events last for as long as the maps of `programs` do.
+pub fn install(counters: &[Counter], programs: &Ebpf, control: &Control) -> Result<()> {
     (counters.iter().enumerate())
-        .try_for_each(|(index, &counter)| install_at(index, counter, kernel))
+        .try_for_each(|(index, &counter)| install_at(index, counter, programs, control))
 }
 
 /// Replaces whatever counter is in that place.
-pub fn install_at(index: usize, counter: Counter, kernel: &Kernel) -> Result<()> {
-    let Some(Map::PerfEventArray(map)) = kernel.programs.map(&format!("COUNTER_{index}")) else {
+pub fn install_at(
+    index: usize,
+    counter: Counter,
+    programs: &Ebpf,
+    control: &Control,
+) -> Result<()> {
+    let Some(Map::PerfEventArray(map)) = programs.map(&format!("COUNTER_{index}")) else {
         bail!("the eBPF object has no room for {}: run `cargo xtask ebpf`", counter.name);
     };
-    kernel.control().switch_gains[index].set(counter.switch_gain());
+    control.switch_gains[index].set(counter.switch_gain());
     let cpus = aya::util::online_cpus().map_err(|(_, error)| error);
     for cpu in cpus.context("cannot list the CPUs: mount /sys")? {
         let event = counter.open_on(cpu).map_err(|error| counter.explain(&error))?;

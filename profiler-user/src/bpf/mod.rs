@@ -290,7 +290,7 @@ impl Kernel {
             logger,
             clock_offset_ns: time_namespace_offset_ns().unwrap_or(0),
         };
-        counters::install(needs.counters, &kernel)?;
+        counters::install(needs.counters, &kernel.programs, kernel.control())?;
         Ok(kernel)
     }
 

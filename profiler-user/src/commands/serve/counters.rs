@@ -58,7 +58,7 @@ impl Places {
             let wanted = wanted.unwrap_or(Counter::IDLE);
             if installed.is_none_or(|installed| installed.name != wanted.name) {
                 *installed = None;
-                counters::install_at(place, wanted, kernel)?;
+                counters::install_at(place, wanted, &kernel.programs, kernel.control())?;
                 *installed = Some(wanted);
             }
         }
